@@ -1,0 +1,1 @@
+"""From programs to checked modules on disk."""

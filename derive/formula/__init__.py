@@ -1,0 +1,1 @@
+"""Text to SymPy and back: functions, parser, catalogue, exact evaluation and printing."""

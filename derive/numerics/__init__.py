@@ -1,0 +1,1 @@
+"""From a rule to programs that are accurate in floating point."""

@@ -1,0 +1,1 @@
+"""Jinja layouts for generated modules and lessons."""
