@@ -1,0 +1,222 @@
+"""The one table of functions: what the parser reads, the calculus knows and the printers write."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import sympy as sp
+from flint import arb
+from sympy import cos, cosh, exp, log, pi, sin, sinh, sqrt, tan, tanh
+
+from derive.formula import special
+from derive.formula.special import erfc, sigmoid, softplus
+
+Unary = Callable[[sp.Expr], sp.Expr]
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function by name. One with no `exact` is shorthand, and is gone once `build` has run."""
+
+    name: str
+    build: Callable[..., sp.Expr]
+    aliases: str = ""
+    arity: tuple[int, int] = (1, 1)
+    exact: Callable[..., arb] | None = None  # in ball arithmetic
+    numpy: str | None = None  # without it, code is written from `definition`
+    latex: str | None = None
+    slope: Unary | None = None
+    inverse: Unary | None = None  # the principal one
+    trend: int = 0  # 1 if it rises over its whole domain, -1 if it falls
+    definition: Unary | None = None  # in exponentials, logs, erf, sin and cos
+    domain: Callable[[sp.Expr], sp.Basic] | None = None
+    internal: bool = False  # only the numerics introduce it
+
+
+def indicator(condition: sp.Basic) -> sp.Expr:
+    return sp.Piecewise((1, condition), (0, True))
+
+
+def odd_root(base: sp.Expr, exponent: sp.Rational) -> sp.Expr:
+    """The real value of base**exponent, for an exponent with an odd denominator."""
+    return sp.sign(base) ** (exponent.p % 2) * sp.Abs(base) ** exponent
+
+
+def _step(u: sp.Expr, at_zero: sp.Expr = sp.S.One) -> sp.Expr:
+    if at_zero in (0, 1):
+        return indicator(u >= 0 if at_zero else u > 0)
+    return sp.Piecewise((1, u > 0), (0, u < 0), (at_zero, True))
+
+
+def _largest(*values: sp.Expr) -> sp.Expr:
+    return sp.Max(*values, evaluate=False) if values[1:] else special.Peak(*values)
+
+
+def _clip(u: sp.Expr, low: sp.Expr | None = None, high: sp.Expr | None = None) -> sp.Expr:
+    raised = u if low is None else sp.Max(u, low, evaluate=False)
+    return raised if high is None else sp.Min(raised, high, evaluate=False)
+
+
+def _exact_sigmoid(u: arb) -> arb:
+    return 1 / (1 + (-u).exp()) if u > 0 else u.exp() / (1 + u.exp())
+
+
+def _exact_softplus(u: arb) -> arb:
+    return u + (-u).exp().log1p() if u > 0 else u.exp().log1p()
+
+
+def _exact_erfcx(u: arb) -> arb:
+    return (u * u).exp() * u.erfc()
+
+
+def _extreme(pick: Callable[[arb, arb], arb]) -> Callable[..., arb]:
+    return lambda *values: reduce(pick, values)
+
+
+def _gaussian(u: sp.Expr) -> sp.Expr:
+    return 2 * exp(-(u**2)) / sqrt(pi)
+
+
+def _numpy(name: str, build: Any, aliases: str = "", **facts: Any) -> Function:
+    """A function that flint, numpy and LaTeX know under its own name, unless `facts` differ."""
+    known = {"exact": getattr(arb, name, None), "numpy": f"np.{name}", "latex": f"\\{name}"}
+    return Function(name, build, aliases, **(known | facts))
+
+
+def _operator(name: str) -> str:
+    return rf"\operatorname{{{name}}}"
+
+
+MANY = 64
+# fmt: off
+FUNCTIONS = {function.name: function for function in (
+    _numpy("exp", exp, slope=exp, inverse=log, trend=1),
+    _numpy("log", log, "ln", arity=(1, 2), latex=r"\ln", slope=lambda u: 1 / u, inverse=exp,
+           trend=1, domain=lambda u: u > 0),
+    _numpy("sqrt", sqrt),
+    _numpy("sin", sin, slope=cos, inverse=sp.asin),
+    _numpy("cos", cos, slope=lambda u: -sin(u), inverse=sp.acos),
+    _numpy("tan", tan, slope=lambda u: 1 + tan(u) ** 2, inverse=sp.atan,
+           definition=lambda u: sin(u) / cos(u)),
+    _numpy("cot", sp.cot, numpy=None, slope=lambda u: -1 / sin(u) ** 2,
+           definition=lambda u: cos(u) / sin(u)),
+    _numpy("asin", sp.asin, "arcsin", latex=r"\arcsin", slope=lambda u: 1 / sqrt(1 - u**2),
+           inverse=sin, trend=1, domain=lambda u: sp.And(u >= -1, u <= 1)),
+    _numpy("acos", sp.acos, "arccos", latex=r"\arccos", slope=lambda u: -1 / sqrt(1 - u**2),
+           inverse=cos, trend=-1, domain=lambda u: sp.And(u >= -1, u <= 1)),
+    _numpy("atan", sp.atan, "arctan", latex=r"\arctan", slope=lambda u: 1 / (1 + u**2),
+           inverse=tan, trend=1),
+    _numpy("sinh", sinh, slope=cosh, inverse=sp.asinh, trend=1,
+           definition=lambda u: (exp(u) - exp(-u)) / 2),
+    _numpy("cosh", cosh, slope=sinh, inverse=sp.acosh, definition=lambda u: (exp(u) + exp(-u)) / 2),
+    _numpy("tanh", tanh, slope=lambda u: 1 - tanh(u) ** 2, inverse=sp.atanh, trend=1,
+           definition=lambda u: (1 - exp(-2 * u)) / (1 + exp(-2 * u))),
+    _numpy("sech", sp.sech, numpy=None, latex=_operator("sech"),
+           slope=lambda u: -sp.sech(u) * tanh(u), inverse=lambda v: sp.acosh(1 / v),
+           definition=lambda u: 2 / (exp(u) + exp(-u))),
+    _numpy("asinh", sp.asinh, "arcsinh arsinh", latex=_operator("arsinh"),
+           slope=lambda u: 1 / sqrt(1 + u**2), inverse=sinh, trend=1),
+    _numpy("acosh", sp.acosh, "arccosh arcosh", latex=_operator("arcosh"),
+           slope=lambda u: 1 / sqrt(u**2 - 1), inverse=cosh, trend=1, domain=lambda u: u >= 1),
+    _numpy("atanh", sp.atanh, "arctanh artanh", latex=_operator("artanh"),
+           slope=lambda u: 1 / (1 - u**2), inverse=tanh, trend=1,
+           domain=lambda u: sp.And(u > -1, u < 1)),
+    _numpy("erf", sp.erf, numpy="special.erf", latex=_operator("erf"), slope=_gaussian, trend=1),
+    _numpy("erfc", erfc, numpy="special.erfc", latex=_operator("erfc"),
+           slope=lambda u: -_gaussian(u), trend=-1, definition=erfc.definition),
+    Function("Phi", special.Phi, "ndtr normcdf norm_cdf pnorm", latex=r"\Phi",
+             exact=lambda u: (-u / arb(2).sqrt()).erfc() / 2, trend=1,
+             slope=lambda u: exp(-(u**2) / 2) / sqrt(2 * pi), definition=special.Phi.definition),
+    Function("sigmoid", sigmoid, "sigma expit logistic sigm sig", latex=r"\sigma",
+             exact=_exact_sigmoid, slope=lambda u: sigmoid(u) * (1 - sigmoid(u)),
+             inverse=lambda v: log(v / (1 - v)), trend=1, definition=sigmoid.definition),
+    Function("softplus", softplus, latex=_operator("softplus"), exact=_exact_softplus,
+             slope=sigmoid, inverse=lambda v: log(exp(v) - 1), trend=1,
+             definition=softplus.definition),
+    _numpy("abs", sp.Abs, "fabs absolute", exact=abs, slope=sp.sign),
+    _numpy("sign", sp.sign, "sgn signum", exact=arb.sgn, latex=_operator("sgn"),
+           slope=lambda u: sp.S.Zero),
+    _numpy("max", _largest, "maximum fmax", arity=(1, MANY), exact=_extreme(arb.max),
+           numpy="np.maximum"),
+    _numpy("min", lambda *values: sp.Min(*values, evaluate=False), "minimum fmin",
+           arity=(2, MANY), exact=_extreme(arb.min), numpy="np.minimum"),
+    Function("sum", special.Total),
+    Function("mean", lambda u: special.Total(u) / special.Total(1)),
+    Function("clip", _clip, "clamp clip_by_value", arity=(2, 3)),
+    Function("step", _step, "heaviside", arity=(1, 2)),
+    Function("cbrt", lambda u: odd_root(u, sp.Rational(1, 3))),
+    Function("square", lambda u: u**2),
+    Function("rsqrt", lambda u: 1 / sqrt(u)),
+    Function("reciprocal", lambda u: 1 / u),
+    Function("hypot", lambda u, v: sqrt(u**2 + v**2), arity=(2, 2)),
+    Function("exp2", lambda u: exp(u * log(2))),
+    Function("log2", lambda u: log(u) / log(2)),
+    Function("log10", lambda u: log(u) / log(10)),
+    Function("logit", lambda u: log(u / (1 - u))),
+    Function("logaddexp", lambda u, v: log(exp(u) + exp(v)), arity=(2, 2)),
+    Function("sec", lambda u: 1 / cos(u)),
+    Function("csc", lambda u: 1 / sin(u), "cosec"),
+    Function("csch", lambda u: 1 / sinh(u), "cosech"),
+    Function("coth", lambda u: 1 / tanh(u)),
+    Function("acot", lambda u: sp.atan(1 / u), "arccot"),
+    Function("asec", lambda u: sp.acos(1 / u), "arcsec"),
+    Function("acsc", lambda u: sp.asin(1 / u), "arccsc"),
+    Function("acoth", lambda u: sp.atanh(1 / u), "arccoth arcoth"),
+    Function("asech", lambda u: sp.acosh(1 / u), "arcsech arsech"),
+    Function("acsch", lambda u: sp.asinh(1 / u), "arccsch arcsch"),
+    _numpy("expm1", special.expm1.definition),
+    _numpy("log1p", special.log1p.definition),
+    _numpy("erfcx", special.erfcx, exact=_exact_erfcx, numpy="special.erfcx", internal=True),
+    _numpy("atan2", special.angle, arity=(2, 2), internal=True),
+)}
+# fmt: on
+
+_BY_CLASS = {entry.build: entry for entry in FUNCTIONS.values() if isinstance(entry.build, type)}
+_BY_CLASS |= {
+    special.expm1: FUNCTIONS["expm1"],
+    special.log1p: FUNCTIONS["log1p"],
+    sp.Max: FUNCTIONS["max"],
+    sp.Min: FUNCTIONS["min"],
+}
+BY_SPELLING = {
+    spelling.lower(): entry
+    for entry in FUNCTIONS.values()
+    if not entry.internal
+    for spelling in (entry.name, *entry.aliases.split())
+}
+
+
+def function_of(expression: sp.Basic) -> Function | None:
+    """The table's entry for the outermost operation, if that is a function."""
+    return _BY_CLASS.get(expression.func)
+
+
+def unfold(expression: sp.Expr, *only: type) -> sp.Expr:
+    """Functions replaced by their definitions: all that have one, or those named."""
+    if not expression.args:
+        return expression
+    rebuilt = with_args(expression, [unfold(arg, *only) for arg in expression.args])
+    entry = function_of(rebuilt)
+    if entry and entry.definition and (not only or isinstance(rebuilt, only)):
+        return entry.definition(rebuilt.args[0])
+    return rebuilt
+
+
+def with_args(expression: sp.Basic, args: list[sp.Basic]) -> sp.Basic:
+    return expression if tuple(args) == expression.args else expression.func(*args)
+
+
+def requirement(expression: sp.Basic) -> sp.Basic:
+    """What the outermost operation needs of its operand in order to be real."""
+    if expression.is_Pow and not expression.exp.is_Integer:
+        return expression.base >= 0
+    entry = function_of(expression)
+    return entry.domain(expression.args[0]) if entry and entry.domain else sp.true
+
+
+def requirements(expression: sp.Basic) -> list[sp.Basic]:
+    """Every inequality that some part of the expression needs, innermost first."""
+    needs = (requirement(part) for part in sp.postorder_traversal(expression))
+    parts = (part for need in needs for part in sp.ordered(sp.And.make_args(need)))
+    return list(dict.fromkeys(part for part in parts if part != sp.true))

@@ -1,0 +1,210 @@
+"""SymPy to a tree in textbook order: `(y - t) * y * (1 - y) * x`, `1 + exp(-h)`, `h / sqrt(2)`."""
+
+from fractions import Fraction
+from functools import lru_cache, reduce
+
+import sympy as sp
+
+from derive.formula.functions import function_of
+from derive.formula.special import Peak, Total
+from derive.formula.tree import Node, node, number, symbol, symbol_names, walk
+
+_RELATIONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+_CONSTANTS = {
+    sp.pi: node("pi"),
+    sp.E: node("exp", number(1)),
+    sp.nan: node("nan"),
+    sp.zoo: node("nan"),
+    sp.I: node("nan"),
+    sp.oo: node("inf"),
+    -sp.oo: node("neg", node("inf")),
+}
+_ORDER_OF_VARIABLES = {"y": 0, "h": 1, "u": 1, "t": 2, "x": 3}
+_ONE = number(1)
+
+
+class Opaque(sp.Function):
+    """A function that lays itself out; the numerics define some."""
+
+    def laid_out(self) -> Node:
+        raise NotImplementedError
+
+
+@lru_cache(maxsize=1 << 14)
+def layout(expression: sp.Basic) -> Node:
+    if expression in _CONSTANTS:
+        return _CONSTANTS[expression]
+    if expression.is_Symbol:
+        return symbol(str(expression))
+    if expression.is_Float:
+        return number(Fraction(repr(float(expression))))
+    if expression.is_Add and _content(expression) == 1:
+        return _sum(expression)
+    if expression.is_Add or expression.is_Mul or expression.is_Pow or expression.is_Rational:
+        return _product(expression)
+    if isinstance(expression, Opaque):
+        return expression.laid_out()
+    if isinstance(expression, sp.Piecewise):
+        return _cases(expression.args)
+    if isinstance(expression, sp.logic.boolalg.Boolean):
+        return _condition(expression)
+    operands = [layout(arg) for arg in expression.args]
+    if isinstance(expression, Total | Peak):
+        return node("sum" if isinstance(expression, Total) else "peak", *operands)
+    entry = function_of(expression)
+    if entry is None:
+        raise NotImplementedError(f"{expression.func} is not in the table of functions")
+    if entry.name in ("max", "min"):
+        operands.sort(key=lambda operand: (_has_variable(operand), _plain_key(operand)))
+        return _chain(entry.name, operands)
+    return node(entry.name, *operands)
+
+
+def size(expression: sp.Basic) -> int:
+    """The number of operations as printed."""
+    return _printed_size(layout(expression))
+
+
+@lru_cache(maxsize=1 << 14)
+def _printed_size(tree: Node) -> int:
+    return bool(tree.args) + sum(map(_printed_size, tree.args))
+
+
+def _chain(op: str, operands: list[Node]) -> Node:
+    return reduce(lambda left, right: node(op, left, right), operands) if operands else _ONE
+
+
+def _variables(tree: Node) -> list[str]:
+    """The variables in a tree, without the subscripts that a lesson gives them."""
+    stems = (name.split("_")[0] for name in symbol_names([tree]) if not name.endswith("_"))
+    return [stem for stem in stems if stem in _ORDER_OF_VARIABLES]
+
+
+def _has_variable(tree: Node) -> bool:
+    return bool(_variables(tree))
+
+
+@lru_cache(maxsize=1 << 14)
+def _plain_key(tree: Node) -> tuple[int, int, str]:
+    """Shorter first; the rest only makes the order the same in every run."""
+    first = min((_ORDER_OF_VARIABLES[name] for name in _variables(tree)), default=0)
+    return _printed_size(tree), first, " ".join(f"{p.op}{p.payload}" for p in walk([tree]))
+
+
+def _content(total: sp.Add) -> sp.Rational:
+    """The number that all terms share, up to sign; SymPy has multiplied it in."""
+    magnitudes = {abs(term.as_coeff_Mul(rational=True)[0]) for term in total.args}
+    return magnitudes.pop() if len(magnitudes) == 1 else sp.S.One
+
+
+def _sum(total: sp.Expr) -> Node:
+    negative = [term.as_coeff_Mul()[0].is_negative for term in total.args]
+    terms = [
+        (minus, layout(-term if minus else term))
+        for minus, term in zip(negative, total.args, strict=True)
+    ]
+    is_linear = all(part.op != "pow" and len(part.args) != 1 for part in walk(t for _, t in terms))
+
+    def place(term: tuple[bool, Node]) -> tuple[bool, int, tuple[int, int, str]]:
+        minus, tree = term
+        leads = tree is _ONE and (not is_linear or len(terms) == 2)
+        return minus, 0 if leads else 1 if _has_variable(tree) else 2, _plain_key(tree)
+
+    (minus, result), *rest = sorted(terms, key=place)
+    result = node("neg", result) if minus else result
+    for minus, tree in rest:
+        result = node("sub" if minus else "add", result, tree)
+    return result
+
+
+def _product(product: sp.Expr) -> Node:
+    coefficient, rest = product.as_coeff_Mul(rational=True)
+    above: list[Node] = []
+    below: list[Node] = []
+    radicand = sp.S.One
+    for factor in sp.Mul.make_args(rest):
+        base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
+        if factor.is_Add:
+            coefficient *= _content(factor)
+            above.append(_sum(factor / _content(factor)))
+        elif abs(exponent) == sp.S.Half and (base.is_Integer or base == sp.pi):
+            radicand *= base ** (2 * exponent)
+        elif exponent.is_Rational and exponent < 0:
+            below.append(_power(base, -exponent))
+        elif factor != 1:
+            above.append(_power(base, exponent))
+    whole = radicand.as_coeff_Mul()[0]
+    if whole.is_Integer and coefficient.q % whole == 0:  # sqrt(2)/2 is 1/sqrt(2)
+        coefficient, radicand = coefficient * whole, radicand / whole**2
+    if radicand != 1:
+        is_reciprocal = radicand.as_numer_denom()[0] == 1
+        root = node("sqrt", layout(1 / radicand if is_reciprocal else radicand))
+        (below if is_reciprocal else above).append(root)
+    top, bottom = _as_written(Fraction(abs(coefficient.p), coefficient.q))
+    above = [number(top)] * (top != 1) + sorted(above, key=_factor_place)
+    below = [number(bottom)] * (bottom != 1) + sorted(below, key=_factor_place)
+    result = _chain("mul", above)
+    result = node("div", result, _chain("mul", below)) if below else result
+    return node("neg", result) if coefficient < 0 else result
+
+
+def _factor_place(tree: Node) -> tuple[int, tuple[int, int, str]]:
+    """Constants, parameters, the error term, the slope, and the input last."""
+    names = _variables(tree)
+    if not names:
+        rank = 1 if symbol_names([tree]) else 0
+    elif "x" in names:
+        rank = 5
+    else:
+        rank = 2 if "t" in names else 4 if tree.op == "where" else 3
+    return rank, _plain_key(tree)
+
+
+def _power(base: sp.Expr, exponent: sp.Expr) -> Node:
+    if exponent == 1:
+        return layout(base)
+    if exponent == sp.S.Half:
+        return node("sqrt", layout(base))
+    return node("pow", layout(base), layout(exponent))
+
+
+def _without_tens(whole: int) -> int:
+    for prime in (2, 5):
+        while whole and whole % prime == 0:
+            whole //= prime
+    return whole
+
+
+def _as_written(value: Fraction) -> tuple[Fraction, Fraction]:
+    """Numerator and denominator, either of which may be a decimal: 1/6, 0.044715, 3.4318/3."""
+    top, bottom = value.as_integer_ratio()
+    odd_part = _without_tens(bottom)
+    if odd_part == 1 and (bottom % 5 == 0 or bottom > 64):
+        return value, Fraction(1)
+    if bottom > 1000 and odd_part < 100:
+        return value * odd_part, Fraction(odd_part)
+    if top > 100 and _without_tens(top) == 1:
+        return Fraction(1), 1 / value
+    return Fraction(top), Fraction(bottom)
+
+
+def _cases(cases: tuple[sp.Basic, ...]) -> Node:
+    if not cases:
+        return node("nan")
+    value, condition = cases[0].args
+    if condition == sp.true:
+        return layout(value)
+    return node("where", layout(condition), layout(value), _cases(cases[1:]))
+
+
+def _condition(condition: sp.Basic) -> Node:
+    if condition in (sp.true, sp.false):
+        return node("eq" if condition else "ne", _ONE, _ONE)
+    if isinstance(condition, sp.And | sp.Or):
+        parts = sorted(map(layout, condition.args), key=lambda part: (part.op, _plain_key(part)))
+        return _chain("and" if isinstance(condition, sp.And) else "or", parts)
+    if not condition.is_Relational:
+        return layout(condition.to_nnf(simplify=False))
+    if _has_variable(layout(condition.rhs)) and not _has_variable(layout(condition.lhs)):
+        condition = condition.reversed
+    return node(_RELATIONS[condition.rel_op], layout(condition.lhs), layout(condition.rhs))

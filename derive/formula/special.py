@@ -1,0 +1,118 @@
+"""SymPy functions that SymPy lacks, or would rewrite into a form that cancels."""
+
+from typing import Any
+
+import sympy as sp
+
+
+class Defined(sp.Function):
+    """A real function that stays unexpanded, and otherwise behaves as its definition."""
+
+    nargs = 1
+    is_real = True
+
+    @staticmethod
+    def definition(u: sp.Expr) -> sp.Expr:
+        raise NotImplementedError
+
+    @classmethod
+    def eval(cls, u: sp.Expr) -> sp.Expr | None:
+        return cls.definition(u) if u in (0, sp.oo, -sp.oo, sp.nan) or u.is_Float else None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        u = sp.Dummy(real=True)
+        return self.definition(u).diff(u).subs(u, self.args[0])
+
+    def _eval_expand_func(self, **hints: Any) -> sp.Expr:
+        return self.definition(self.args[0])
+
+    def _eval_simplify(self, **options: Any) -> sp.Expr:
+        return self.definition(self.args[0])
+
+    def _eval_evalf(self, precision: int) -> sp.Expr | None:
+        return self.definition(self.args[0])._eval_evalf(precision) if self.is_number else None
+
+    def _pythoncode(self, printer: Any) -> str:
+        return f"({printer._print(self.definition(self.args[0]))})"
+
+    _numpycode = _mpmathcode = _lambdacode = _pythoncode
+
+
+class sigmoid(Defined):
+    is_positive = True
+
+    @staticmethod
+    def definition(u: sp.Expr) -> sp.Expr:
+        return 1 / (1 + sp.exp(-u))
+
+
+class softplus(Defined):
+    is_positive = True
+
+    @staticmethod
+    def definition(u: sp.Expr) -> sp.Expr:
+        return sp.log(1 + sp.exp(u))
+
+
+class Phi(Defined):
+    is_positive = True
+
+    @staticmethod
+    def definition(u: sp.Expr) -> sp.Expr:
+        return (1 + sp.erf(u / sp.sqrt(2))) / 2
+
+
+class erfc(Defined):
+    is_positive = True
+
+    @staticmethod
+    def definition(u: sp.Expr) -> sp.Expr:
+        return 1 - sp.erf(u)
+
+
+class erfcx(Defined):
+    is_positive = True
+
+    @staticmethod
+    def definition(u: sp.Expr) -> sp.Expr:
+        return sp.exp(u**2) * sp.erfc(u)
+
+
+class expm1(Defined):
+    @staticmethod
+    def definition(u: sp.Expr) -> sp.Expr:
+        return sp.exp(u) - 1
+
+
+class log1p(Defined):
+    @staticmethod
+    def definition(u: sp.Expr) -> sp.Expr:
+        return sp.log(1 + u)
+
+
+class angle(sp.Function):
+    """atan2, which SymPy would turn back into atan wherever it knows a sign."""
+
+    nargs = 2
+    is_real = True
+
+
+class Total(sp.Function):
+    """The sum of its argument over the units of a layer."""
+
+    nargs = 1
+    is_real = True
+
+    def _eval_is_positive(self) -> bool | None:
+        return True if self.args[0].is_positive else None
+
+    @property
+    def is_number(self) -> bool:
+        return False  # sum(1) is the number of units
+
+
+class Peak(sp.Function):
+    """The maximum of its argument over the units of a layer."""
+
+    nargs = 1
+    is_real = True

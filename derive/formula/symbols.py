@@ -1,0 +1,50 @@
+"""The symbols of the delta rule, and how a typed name becomes a name in code."""
+
+import builtins
+import keyword
+
+import sympy as sp
+
+GREEK = dict(
+    zip(
+        "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "  # noqa: SIM905
+        "tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Phi Psi Omega".split(),
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΦΨΩ",
+        strict=True,
+    )
+)
+VARIABLE_NAMES = ("h", "x", "u", "z", "v", "net")
+
+# Arguments and imports of generated modules.
+_TAKEN = frozenset(
+    "h y t w x lr bias reduction epochs batch_size shuffle rng on_epoch slope upstream self "  # noqa: SIM905
+    "np special torch jax jnp numba math".split()
+)
+# Not dir(builtins) as it stands: the site module and IPython add to it.
+_BUILTINS = frozenset(
+    name for name, value in vars(builtins).items() if getattr(value, "__module__", "") == "builtins"
+)
+
+
+def real_symbol(name: str) -> sp.Symbol:
+    return sp.Symbol(name, real=True)
+
+
+h, y, t, x = map(real_symbol, "hytx")
+
+
+def spelt_out(name: str) -> str:
+    for word, letter in GREEK.items():
+        name = name.replace(letter, word)
+    return name
+
+
+def code_name(name: str) -> str:
+    """`λ`, `lambda` and `lambda_` all give `lambda_`."""
+    stem = spelt_out(name).rstrip("_")
+    clashes = keyword.iskeyword(stem) or stem in _TAKEN or stem in _BUILTINS
+    return f"{stem}_" if clashes else stem
+
+
+def sorted_symbols(expression: sp.Basic) -> list[sp.Symbol]:
+    return sorted(expression.free_symbols, key=str)

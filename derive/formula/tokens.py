@@ -1,0 +1,144 @@
+"""Plain, Python, Unicode and LaTeX text as one stream of tokens."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from derive.errors import DeriveError
+from derive.formula.limits import MAX_LENGTH
+from derive.formula.symbols import GREEK, spelt_out
+
+
+@dataclass(frozen=True)
+class Token:
+    kind: str  # number, name, sign or end
+    text: str
+    place: int
+    after_space: bool = False
+    is_whole: bool = False  # a name that is one word for certain, never a product of letters
+
+
+def refusal(text: str, place: int, message: str) -> DeriveError:
+    """The message, with the text and a caret under the place."""
+    start = max(0, place - 60)
+    shown = "".join(c if c.isprintable() else " " for c in text[start : place + 30])
+    return DeriveError(f"{message}\n  {shown}\n  {' ' * (place - start)}^")
+
+
+_SPELLINGS = {
+    "+": "＋",
+    "-": "− – — ‐ ‑",
+    "*": r"· × ⋅ ∙ ∗ • ⊙ .* \cdot \times \ast \odot",
+    "/": r"÷ ∕ ⁄ ./ \div",
+    "^": "** ˆ .^",
+    "<": r"\lt",
+    ">": r"\gt",
+    "<=": r"≤ ⩽ ≦ \le \leq \leqslant",
+    ">=": r"≥ ⩾ ≧ \ge \geq \geqslant",
+    "!=": r"≠ \ne \neq",
+    "=": r":= ≔ ≜ ≡ ≈ ← <- \coloneqq \triangleq \equiv \approx \doteq \leftarrow \gets",
+    "->": r"=> ↦ → \mapsto \to",
+    "and": r"&& ∧ \land \wedge",
+    "or": r"∨ \lor \vee",
+    "|": r"∣ \vert \mid",
+    "|(": r"\lvert \left| \left\vert \left\lvert \bigl|",
+    ")|": r"\rvert \right| \right\vert \right\rvert \bigr|",
+    "{": r"\{ \lbrace",
+    "}": r"\} \rbrace",
+    "frac": r"\frac \dfrac \tfrac \cfrac \nicefrac",
+    "√": r"\sqrt",
+    "∑": r"Σ \sum",
+    "∂": r"\partial",
+    "𝟙": r"\mathbb{1} \mathbbm{1} \mathbf{1} \mathds{1} \mathbb{I}",
+    "'": r"′ ’ ^\prime ^{\prime}",
+    "row": r"\\",
+    "cases": r"\begin{cases} \begin{dcases}",
+    "end": r"\end{cases} \end{dcases} \end{array}",
+}
+_SIGNS = {spelling: sign for sign, others in _SPELLINGS.items() for spelling in others.split()}
+_SIGNS |= {sign: sign for sign in "<= >= != == ->".split()}  # noqa: SIM905
+_SIGNS |= {sign: sign for sign in "+-*/^<>=()[]{}|,;:?&._'√∛∑∂𝟙"}
+_WORDS = {word: word for word in ("if", "else", "and", "or", "not", "otherwise")}
+_WORDS |= {"for": "if", "when": "if", "elsewhere": "otherwise"}
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ⁿˣʰᵘᶻᵛᵃᵇᵏᵗ"
+_SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₙ"
+_ANY_SIGN = "|".join(
+    re.escape(spelling) + r"(?![A-Za-z])" * (spelling[0] == "\\" and spelling[-1].isalpha())
+    for spelling in sorted(_SIGNS, key=len, reverse=True)
+    if spelling != "<-"  # `h<-1` is a comparison
+)
+_PATTERN = re.compile(
+    rf"""
+    (?P<cases>(?:\\left\s*\\\{{\s*)?\\begin\{{array\}}\{{[lcr]*\}})
+  | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
+  | (?P<sign>{_ANY_SIGN})
+  | (?P<space>[\s$~`\u200b-\u200f\u2061\u2062\ufeff]+ | \#.* | \\right\s*\. | \\[,;:!\ ()\[\]]
+      | \\(?:left|right|[bB]igg?[lr]?|q?quad|displaystyle|textstyle|limits)(?![A-Za-z])
+      | \\(?:begin|end)\{{(?:equation|align|displaymath)\*?\}} | \\label\{{[^}}]*\}})
+  | \\(?:operatorname\*?|math(?:rm|it|bf|sf|tt|cal)|text(?:rm|it|bf|tt|sc)?|mbox|bm|boldsymbol)
+      \s*\{{(?P<text>[^{{}}]*)\}}
+  | (?P<hat>\\hat\s*(?:\{{y\}}|y) | ŷ | y\u0302)
+  | \\(?P<command>[A-Za-z]+)
+  | (?P<raised>[{_SUPERSCRIPTS}]+)
+  | (?P<lowered>[{_SUBSCRIPTS}]+)
+  | (?P<half>[¼½¾⅓⅔])
+  | (?P<word>[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+)*(?:_(?![\w{{\\+]))?)
+  | (?P<greek>[{"".join(GREEK.values())}])
+    """,
+    re.VERBOSE,
+)
+
+
+def tokenize(text: str) -> list[Token]:
+    if len(text) > MAX_LENGTH:
+        raise DeriveError(f"the formula is too long: {len(text)} characters, over {MAX_LENGTH}")
+    plain = "".join(map(_plain_letter, text))
+    return [*_scan(text, plain, 0, len(text)), Token("end", "", len(text))]
+
+
+def _plain_letter(character: str) -> str:
+    """Italic and full-width characters as plain ones, keeping every place in the text."""
+    plain = unicodedata.normalize("NFKC", character)
+    keeps_meaning = character in _SIGNS or character in _SUPERSCRIPTS + _SUBSCRIPTS
+    is_styled = unicodedata.decomposition(character).startswith(("<font", "<wide", "<compat"))
+    return plain if is_styled and len(plain) == 1 and not keeps_meaning else character
+
+
+def _scan(text: str, plain: str, place: int, end: int) -> Iterator[Token]:
+    after_space = False
+    while place < end:
+        match = _PATTERN.match(plain, place, end)
+        if match is None or match.lastgroup is None:
+            raise refusal(text, place, f"the character {text[place]!r} has no meaning here")
+        if match.lastgroup == "text":
+            inner = _scan(text, plain, *match.span("text"))
+            yield from (replace(token, is_whole=True, after_space=True) for token in inner)
+        else:
+            for kind, word in _meaning(match.lastgroup, match[match.lastgroup]):
+                is_whole = match.lastgroup in ("command", "greek", "hat")
+                yield Token(kind, word, place, after_space, is_whole)
+        after_space = match.lastgroup == "space"
+        place = match.end()
+
+
+def _meaning(group: str, found: str) -> list[tuple[str, str]]:
+    """The kind and text of each token that one match stands for."""
+    if group in ("raised", "lowered", "half"):
+        opening = {"raised": "^(", "lowered": "_(", "half": "("}[group]
+        spelt = tokenize(opening + unicodedata.normalize("NFKC", found) + ")")[:-1]
+        return [(token.kind, token.text) for token in spelt]
+    match group:
+        case "space":
+            return []
+        case "number":
+            return [("number", found.replace("−", "-"))]
+        case "sign" | "cases":
+            return [("sign", _SIGNS.get(found, "cases"))]
+        case "hat":
+            return [("name", "y_hat")]
+        case "word" if found in _WORDS:
+            return [("sign", _WORDS[found])]
+        case "command" if found.removeprefix("var") in GREEK:
+            return [("name", found.removeprefix("var"))]
+    return [("name", spelt_out(found))]
