@@ -13,7 +13,7 @@ from flint import arb, ctx, fmpq
 
 from derive.formula.functions import FUNCTIONS
 from derive.formula.layout import layout
-from derive.formula.tree import COMPARISONS, Node, walk
+from derive.formula.tree import COMPARISONS, Node, rebuild, walk
 
 Floats = npt.NDArray[np.float64]
 Column = list[Any]  # balls, or for a condition True, False and None (undecided)
@@ -105,12 +105,17 @@ def table(
     expressions: Sequence[sp.Basic],
     points: Mapping[sp.Symbol, Any],
     precisions: Sequence[int] = PRECISIONS,
+    definitions: Mapping[sp.Symbol, sp.Expr] | None = None,
 ) -> Floats:
     """One row for each expression, rounded to float64; NaN where it is not real or not settled.
 
-    Each symbol has one number or a sequence of them. Conditions give 1 and 0.
+    Each symbol has one number or a sequence of them, or else a definition in the others.
+    Conditions give 1 and 0.
     """
     roots = [layout(expression) for expression in expressions]
+    if definitions:
+        meanings = {layout(name): layout(meaning) for name, meaning in definitions.items()}
+        roots = [rebuild(root, lambda part: meanings.get(part, part)) for root in roots]
     given = {str(name): np.atleast_1d(value) for name, value in points.items()}
     count = max(map(len, given.values()), default=1)
     is_layer = any(part.op in ("sum", "peak") for part in walk(roots))

@@ -40,6 +40,8 @@ def indicator(condition: sp.Basic) -> sp.Expr:
 
 def odd_root(base: sp.Expr, exponent: sp.Rational) -> sp.Expr:
     """The real value of base**exponent, for an exponent with an odd denominator."""
+    if base.is_nonnegative:
+        return base**exponent
     return sp.sign(base) ** (exponent.p % 2) * sp.Abs(base) ** exponent
 
 
@@ -80,7 +82,11 @@ def _gaussian(u: sp.Expr) -> sp.Expr:
 
 def _numpy(name: str, build: Any, aliases: str = "", **facts: Any) -> Function:
     """A function that flint, numpy and LaTeX know under its own name, unless `facts` differ."""
-    known = {"exact": getattr(arb, name, None), "numpy": f"np.{name}", "latex": f"\\{name}"}
+    known: dict[str, Any] = {
+        "exact": getattr(arb, name, None),
+        "numpy": f"np.{name}",
+        "latex": f"\\{name}",
+    }
     return Function(name, build, aliases, **(known | facts))
 
 

@@ -7,6 +7,7 @@ import sympy as sp
 
 from derive.formula.functions import function_of
 from derive.formula.special import Peak, Total
+from derive.formula.symbols import h
 from derive.formula.tree import Node, node, number, symbol, symbol_names, walk
 
 _RELATIONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
@@ -19,7 +20,7 @@ _CONSTANTS = {
     sp.oo: node("inf"),
     -sp.oo: node("neg", node("inf")),
 }
-_ORDER_OF_VARIABLES = {"y": 0, "h": 1, "u": 1, "t": 2, "x": 3}
+_ORDER_OF_VARIABLES = {"h": 0, "u": 0, "y": 1, "t": 2, "x": 3}
 _ONE = number(1)
 
 
@@ -50,14 +51,27 @@ def layout(expression: sp.Basic) -> Node:
         return _condition(expression)
     operands = [layout(arg) for arg in expression.args]
     if isinstance(expression, Total | Peak):
-        return node("sum" if isinstance(expression, Total) else "peak", *operands)
+        call = node("sum" if isinstance(expression, Total) else "peak", *operands)
+        return _output_first(call, expression.func)
     entry = function_of(expression)
     if entry is None:
         raise NotImplementedError(f"{expression.func} is not in the table of functions")
     if entry.name in ("max", "min"):
         operands.sort(key=lambda operand: (_has_variable(operand), _plain_key(operand)))
         return _chain(entry.name, operands)
-    return node(entry.name, *operands)
+    return _output_first(node(entry.name, *operands), expression.func)
+
+
+def _output_first(call: Node, function: sp.FunctionClass) -> Node:
+    """f(y - t), which SymPy turns into ±f(t - y) wherever f is even or odd."""
+    argument = call.args[0]
+    if argument.op == "sub" and _variables(argument) == ["t", "y"] and len(call.args) == 1:
+        turned = node(call.op, node("sub", *argument.args[::-1]))
+        if function(-h) == function(h):
+            return turned
+        if function(-h) == -function(h) or function is Total:
+            return node("neg", turned)
+    return call
 
 
 def size(expression: sp.Basic) -> int:
@@ -76,7 +90,8 @@ def _chain(op: str, operands: list[Node]) -> Node:
 
 def _variables(tree: Node) -> list[str]:
     """The variables in a tree, without the subscripts that a lesson gives them."""
-    stems = (name.split("_")[0] for name in symbol_names([tree]) if not name.endswith("_"))
+    names = (part.payload for part in walk([tree]) if part.op == "symbol")
+    stems = (name.split("_")[0] for name in names if not name.endswith("_"))
     return [stem for stem in stems if stem in _ORDER_OF_VARIABLES]
 
 
@@ -97,17 +112,21 @@ def _content(total: sp.Add) -> sp.Rational:
     return magnitudes.pop() if len(magnitudes) == 1 else sp.S.One
 
 
+def _unsigned(tree: Node) -> tuple[bool, Node]:
+    return (True, tree.args[0]) if tree.op == "neg" else (False, tree)
+
+
 def _sum(total: sp.Expr) -> Node:
-    negative = [term.as_coeff_Mul()[0].is_negative for term in total.args]
-    terms = [
-        (minus, layout(-term if minus else term))
-        for minus, term in zip(negative, total.args, strict=True)
-    ]
+    terms = [_unsigned(layout(term)) for term in total.args]
+    bare = {(minus, *_variables(tree)) for minus, tree in terms if tree.op == "symbol"}
+    has_error = bare >= {(False, "y"), (True, "t")}
     is_linear = all(part.op != "pow" and len(part.args) != 1 for part in walk(t for _, t in terms))
 
     def place(term: tuple[bool, Node]) -> tuple[bool, int, tuple[int, int, str]]:
         minus, tree = term
         leads = tree is _ONE and (not is_linear or len(terms) == 2)
+        if has_error and tree.op == "symbol":
+            return False, -1, _plain_key(tree)
         return minus, 0 if leads else 1 if _has_variable(tree) else 2, _plain_key(tree)
 
     (minus, result), *rest = sorted(terms, key=place)
@@ -132,7 +151,9 @@ def _product(product: sp.Expr) -> Node:
         elif exponent.is_Rational and exponent < 0:
             below.append(_power(base, -exponent))
         elif factor != 1:
-            above.append(_power(base, exponent))
+            minus, tree = _unsigned(_power(base, exponent))
+            coefficient *= -1 if minus else 1
+            above.append(tree)
     whole = radicand.as_coeff_Mul()[0]
     if whole.is_Integer and coefficient.q % whole == 0:  # sqrt(2)/2 is 1/sqrt(2)
         coefficient, radicand = coefficient * whole, radicand / whole**2

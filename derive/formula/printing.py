@@ -76,7 +76,10 @@ class PythonPrinter:
             return text, COMPARISON
         sign, strength = _INFIX[tree.op]
         left, right = tree.args
-        return f"{self.operand(left, strength)} {sign} {self.operand(right, strength + 1)}", strength
+        return (
+            f"{self.operand(left, strength)} {sign} {self.operand(right, strength + 1)}",
+            strength,
+        )
 
     def power(self, base: Node, exponent: Node) -> Printed:
         left, right = self.operand(base, ATOM), self.operand(exponent, SIGN)

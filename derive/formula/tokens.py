@@ -37,7 +37,7 @@ _SPELLINGS = {
     "<=": r"≤ ⩽ ≦ \le \leq \leqslant",
     ">=": r"≥ ⩾ ≧ \ge \geq \geqslant",
     "!=": r"≠ \ne \neq",
-    "=": r":= ≔ ≜ ≡ ≈ ← <- \coloneqq \triangleq \equiv \approx \doteq \leftarrow \gets",
+    "=": r":= ≔ ≜ ≡ ≈ ← \coloneqq \triangleq \equiv \approx \doteq \leftarrow \gets",
     "->": r"=> ↦ → \mapsto \to",
     "and": r"&& ∧ \land \wedge",
     "or": r"∨ \lor \vee",
@@ -66,7 +66,6 @@ _SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₙ"
 _ANY_SIGN = "|".join(
     re.escape(spelling) + r"(?![A-Za-z])" * (spelling[0] == "\\" and spelling[-1].isalpha())
     for spelling in sorted(_SIGNS, key=len, reverse=True)
-    if spelling != "<-"  # `h<-1` is a comparison
 )
 _PATTERN = re.compile(
     rf"""
@@ -83,7 +82,7 @@ _PATTERN = re.compile(
   | (?P<raised>[{_SUPERSCRIPTS}]+)
   | (?P<lowered>[{_SUBSCRIPTS}]+)
   | (?P<half>[¼½¾⅓⅔])
-  | (?P<word>[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+)*(?:_(?![\w{{\\+]))?)
+  | (?P<word>[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+)*(?:_(?![\w{{\\]))?)
   | (?P<greek>[{"".join(GREEK.values())}])
     """,
     re.VERBOSE,

@@ -1,0 +1,94 @@
+"""Differentiation that records each rule it applies. The result is computed from the record."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import sympy as sp
+
+from derive.calculus.algebra import multiplied_out
+from derive.formula.functions import function_of
+from derive.formula.layout import size
+
+
+class Pending(sp.Function):
+    """The derivative of its argument, not yet taken."""
+
+    nargs = 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """d(expression) = outline, in which each `Pending` is the subject of one inner step.
+
+    `rule` is constant, variable, sum, constant multiple, product, quotient, reciprocal, power,
+    general power, cases, or the name of a function in the table (with the chain rule).
+    Kinks are not its concern: the result holds away from them.
+    """
+
+    rule: str
+    expression: sp.Expr
+    outline: sp.Expr
+    inner: tuple["Step", ...]
+
+    @cached_property
+    def result(self) -> sp.Expr:
+        return self.outline.xreplace({Pending(s.expression): s.result for s in self.inner})
+
+
+@lru_cache(maxsize=4096)
+def differentiate(expression: sp.Expr, variable: sp.Symbol) -> Step:
+    rule, outline = _apply_rule(expression, variable)
+    parts = sp.ordered(pending.args[0] for pending in outline.atoms(Pending))
+    return Step(rule, expression, outline, tuple(differentiate(p, variable) for p in parts))
+
+
+def derivative(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    return differentiate(expression, variable).result
+
+
+def _apply_rule(expression: sp.Expr, variable: sp.Symbol) -> tuple[str, sp.Expr]:
+    def pending(part: sp.Expr) -> sp.Expr:
+        if part is sp.nan:
+            return part
+        return sp.S.One if part == variable else Pending(part) if part.has(variable) else sp.S.Zero
+
+    if expression == variable or not expression.has(variable):
+        return "variable" if expression == variable else "constant", pending(expression)
+    if expression.is_Add:
+        return "sum", sp.Add(*map(pending, expression.args))
+    if expression.is_Mul:
+        constant, rest = expression.as_independent(variable, as_Add=False)
+        if constant != 1:
+            return "constant multiple", constant * pending(rest)
+        factors = expression.args
+        below = [f for f in factors if f.is_Pow and f.exp.is_Rational and f.exp < 0]
+        if 0 < len(below) < len(factors):
+            top, bottom = sp.Mul(*(f for f in factors if f not in below)), 1 / sp.Mul(*below)
+            return "quotient", (pending(top) * bottom - top * pending(bottom)) / bottom**2
+        terms = (sp.Mul(*factors[:i], pending(f), *factors[i + 1 :]) for i, f in enumerate(factors))
+        return "product", sp.Add(*terms)
+    if expression.is_Pow:
+        base, exponent = expression.args
+        by_base = exponent * base ** (exponent - 1) * pending(base)
+        if exponent.has(variable):
+            return "general power", by_base + expression * sp.log(base) * pending(exponent)
+        return "reciprocal" if exponent == -1 else "power", by_base
+    if isinstance(expression, sp.Piecewise):
+        return "cases", sp.Piecewise(*((pending(value), test) for value, test in expression.args))
+    if isinstance(expression, sp.Max | sp.Min):
+        first, *others = expression.args
+        rest = expression.func(*others)
+        wins = _exceeds(*((first, rest) if isinstance(expression, sp.Max) else (rest, first)))
+        return "cases", sp.Piecewise((pending(first), wins), (pending(rest), True))
+    entry = function_of(expression)
+    if entry is None or entry.slope is None:
+        raise NotImplementedError(f"the table of functions has no slope for {expression.func}")
+    (argument,) = expression.args
+    return entry.name, entry.slope(argument) * pending(argument)
+
+
+def _exceeds(left: sp.Expr, right: sp.Expr) -> sp.Basic:
+    """left > right, without the terms that both sides have."""
+    terms = sp.Add.make_args(multiplied_out(left - right))
+    gains = sp.Add(*(term for term in terms if not term.could_extract_minus_sign()))
+    return min(left > right, gains > gains - sp.Add(*terms), key=size)

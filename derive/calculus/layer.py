@@ -1,0 +1,140 @@
+"""Activations over a whole layer, y_j = G(h_j, S), where each S is a sum over the units.
+
+The Jacobian is diagonal plus one outer product for each sum, so its product with a vector
+costs O(m):
+
+    dy_j/dh_k = [j = k] dG/dh(h_j) + sum over S of dG/dS(h_j) * dS/dh_k
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from derive.calculus.algebra import Point, factored, shortest
+from derive.calculus.differentiate import Step, derivative, differentiate
+from derive.calculus.inversion import eliminations
+from derive.calculus.tidying import rearrangements
+from derive.formula import exact
+from derive.formula.special import Total
+from derive.formula.symbols import h, real_symbol, t, y
+
+Differentiator = Callable[[sp.Expr, sp.Symbol], sp.Expr]
+
+upstream = real_symbol("upstream")  # dE/dy of the same unit
+kronecker = real_symbol("delta_jk")
+_LAYER = np.array([0.7, -1.3, 0.2, 2.1, -0.4, 1.1])
+
+
+@dataclass(frozen=True)
+class Coupling:
+    """How one sum ties the units together: dy_j/dh_k gains `effect`(j) * `cause`(k)."""
+
+    symbol: sp.Symbol  # S
+    total: sp.Expr  # what it stands for
+    derivation: Step  # of G by S
+    effect: sp.Expr  # dG/dS, in y where that is shorter
+    cause: sp.Expr  # dS/dh, likewise
+
+
+@dataclass(frozen=True)
+class Jacobian:
+    unit_formula: sp.Expr  # G, in h and the couplings' symbols
+    derivation: Step  # of G by h
+    direct: sp.Expr  # dG/dh, in y where that is shorter
+    couplings: tuple[Coupling, ...]
+    entry: sp.Expr  # dy_j/dh_k, in y_j, y_k, h_j, h_k and delta_jk
+
+    def times(self, vector: sp.Expr) -> sp.Expr:
+        """The sum over j of vector_j * dy_j/dh_k, for unit k."""
+        terms = (c.cause * summed(factored(vector * c.effect)) for c in self.couplings)
+        return sp.Add(vector * self.direct, *terms)
+
+
+def of_unit(expression: sp.Expr, index: str) -> sp.Expr:
+    """With a subscript on h, y and t, except within sums."""
+    kept = {total: total for total in expression.atoms(Total)}
+    return expression.xreplace({s: real_symbol(f"{s}_{index}") for s in (h, y, t)} | kept)
+
+
+def _named_sums(expression: sp.Expr) -> tuple[sp.Expr, dict[sp.Symbol, sp.Expr]]:
+    """The outermost sums as symbols."""
+    found: list[sp.Expr] = []
+    parts = sp.preorder_traversal(expression)
+    for part in parts:
+        if isinstance(part, Total):
+            parts.skip()
+            found.append(part)
+    totals = list(sp.ordered(set(found)))
+    taken = {str(symbol) for symbol in expression.free_symbols}
+    names = ["S"] * (len(totals) == 1) + [f"S_{index}" for index in range(1, 200)]
+    sums = dict(zip((real_symbol(n) for n in names if n not in taken), totals, strict=False))
+    return expression.xreplace({total: symbol for symbol, total in sums.items()}), sums
+
+
+def summed(term: sp.Expr) -> sp.Expr:
+    """The sum over the units, with what they share taken outside."""
+    hidden, sums = _named_sums(term)
+    shared, own = hidden.as_independent(h, y, t, upstream, as_Add=False)
+    return (shared * Total(own)).xreplace(sums) if term != 0 else term
+
+
+def pullback(vector: sp.Expr, expression: sp.Expr, slope: Differentiator) -> sp.Expr:
+    """The sum over j of vector_j * d(expression_j)/dh_k, for unit k."""
+    hidden, sums = _named_sums(expression)
+    result = vector * slope(hidden, h).xreplace(sums)
+    for symbol, total in sums.items():
+        if total.has(h):
+            weight = summed(vector * slope(hidden, symbol).xreplace(sums))
+            result += weight * pullback(sp.S.One, total.args[0], slope)
+    return result
+
+
+def by_parameter(expression: sp.Expr, parameter: sp.Symbol, slope: Differentiator) -> sp.Expr:
+    hidden, sums = _named_sums(expression)
+    result = slope(hidden, parameter).xreplace(sums)
+    for symbol, total in sums.items():
+        inner = by_parameter(total.args[0], parameter, slope)
+        result += slope(hidden, symbol).xreplace(sums) * summed(inner)
+    return result
+
+
+def jacobian_of(formula: sp.Expr, point: Point) -> Jacobian:
+    hidden, sums = _named_sums(formula)
+
+    def in_output(expression: sp.Expr) -> sp.Expr:
+        plain = expression.xreplace({total: symbol for symbol, total in sums.items()})
+        ways = [] if plain.has(Total) else list(eliminations(plain, hidden, y))
+        forms = [form for way in ways for form in rearrangements(way.result)]
+        valid = (form for form in forms if _equal(form.xreplace(sums), expression, formula, point))
+        return next((shortest(first, *valid) for first in valid), plain)
+
+    couplings = []
+    for symbol, total in sums.items():
+        step = differentiate(hidden, symbol)
+        cause = in_output(pullback(sp.S.One, total.args[0], derivative)).xreplace(sums)
+        effect = in_output(step.result.xreplace(sums)).xreplace(sums)
+        couplings.append(Coupling(symbol, total, step, effect, cause))
+    step = differentiate(hidden, h)
+    direct = in_output(step.result.xreplace(sums)).xreplace(sums)
+    outer = (of_unit(c.effect, "j") * of_unit(c.cause, "k") for c in couplings)
+    entry = sp.Add(kronecker * of_unit(direct, "j"), *outer)
+    return Jacobian(hidden, step, direct, tuple(couplings), _first_unit_first(entry))
+
+
+def _first_unit_first(entry: sp.Expr) -> sp.Expr:
+    """Tidied, with delta_jk as the positive term of its bracket."""
+    form = shortest(*rearrangements(entry))
+    for factor in sp.Mul.make_args(form):
+        if factor.is_Add and factor.coeff(kronecker).could_extract_minus_sign():
+            return sp.Mul(-form / factor, -factor)
+    return form
+
+
+def _equal(form: sp.Expr, expression: sp.Expr, formula: sp.Expr, point: Point) -> bool:
+    layers = (_LAYER, np.abs(_LAYER))
+    rows = [
+        exact.table([form, expression], {**point, h: a}, definitions={y: formula}) for a in layers
+    ]
+    return exact.agree(*np.concatenate(rows, axis=1))

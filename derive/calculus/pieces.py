@@ -1,0 +1,243 @@
+"""A formula as a decision tree with smooth leaves, right for every value of the parameters.
+
+The tree depends on the function rather than its spelling: abs, sign, min, max and conditions
+all become tests of a switch's sign, and derivatives follow the kink rule where one is zero.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
+from functools import lru_cache
+from itertools import count
+
+import numpy as np
+import sympy as sp
+
+from derive.calculus.algebra import linear_parts
+from derive.calculus.differentiate import derivative
+from derive.calculus.sampling import settings
+from derive.calculus.switches import root_of, switches
+from derive.errors import DeriveError
+from derive.formula import exact
+from derive.formula.exact import Floats
+from derive.formula.layout import Opaque, layout
+from derive.formula.limits import MAX_PIECES
+from derive.formula.symbols import real_symbol
+from derive.formula.tree import Node, node, number
+
+_OFFSET = real_symbol("_offset")
+_NEAR, _NEARER = Fraction(1, 2**150), Fraction(1, 2**300)
+
+
+class Split(Opaque):
+    """Split(switch, below, at, above): one of three values, by the sign of the switch."""
+
+    nargs = 4
+
+    @classmethod
+    def eval(cls, switch: sp.Expr, below: sp.Expr, at: sp.Expr, above: sp.Expr) -> sp.Expr | None:
+        if below == at == above:
+            return at
+        if switch.is_number:
+            value = exact.value(switch)
+            return below if value < 0 else above if value > 0 else at
+        return None
+
+    def laid_out(self) -> Node:
+        switch, below, at, above = map(layout, self.args)
+        rest = node("where", node("lt", switch, number(0)), below, at)
+        return node("where", node("gt", switch, number(0)), above, rest)
+
+
+def leaves(tree: sp.Expr) -> list[sp.Expr]:
+    if not isinstance(tree, Split):
+        return [tree]
+    return list(dict.fromkeys(leaf for side in tree.args[1:] for leaf in leaves(side)))
+
+
+def tested_switches(tree: sp.Expr) -> list[sp.Expr]:
+    if not isinstance(tree, Split):
+        return []
+    inner = (switch for side in tree.args[1:] for switch in tested_switches(side))
+    return list(dict.fromkeys([tree.args[0], *inner]))
+
+
+def map_leaves(tree: sp.Expr, change: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    if not isinstance(tree, Split):
+        return change(tree)
+    return Split(tree.args[0], *(map_leaves(side, change) for side in tree.args[1:]))
+
+
+@lru_cache(maxsize=256)
+def pieces(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    return _grow(expression, variable, {}, count(1))
+
+
+def _grow(
+    expression: sp.Expr, variable: sp.Symbol, known: Mapping[sp.Expr, int], splits: Iterator[int]
+) -> sp.Expr:
+    while (corner := _first_corner(expression)) is not None:
+        sign, factors = switches(_gap(corner), variable)
+        for switch in factors:
+            if (side := _implied(switch, known, variable)) is None:
+                return _split(expression, variable, switch, known, splits)
+            sign *= side
+        expression = expression.xreplace({corner: _resolved(corner, sign)})
+    return sp.nan if expression.has(sp.nan, sp.zoo, sp.I) else expression
+
+
+def _split(
+    expression: sp.Expr,
+    variable: sp.Symbol,
+    switch: sp.Expr,
+    known: Mapping[sp.Expr, int],
+    splits: Iterator[int],
+) -> sp.Expr:
+    if next(splits) >= MAX_PIECES:
+        raise DeriveError(f"the formula has too many pieces: the limit is {MAX_PIECES}")
+    below, above = (_grow(expression, variable, {**known, switch: s}, splits) for s in (-1, 1))
+    is_continuous = not expression.has(sp.sign, sp.Piecewise)
+    at = sp.nan if is_continuous else _grow(expression, variable, {**known, switch: 0}, splits)
+    root = root_of(switch, variable)
+    if at is sp.nan:  # also a hole between two cases
+        at = _defined_side(below, above, variable, root)
+    elif root is not None and at not in (below, above):
+        point = settings(sp.Tuple(switch, expression).free_symbols - {variable})
+        value = exact.values(at.xreplace({variable: root}), point)
+        ends = (one_sided(side, variable, root, 0, point) for side in (below, above))
+        at = next(
+            (s for s, end in zip((below, above), ends, strict=True) if _match(end, value)), at
+        )
+    return Split(switch, below, at, above)
+
+
+def _defined_side(
+    below: sp.Expr, above: sp.Expr, variable: sp.Symbol, root: sp.Expr | None
+) -> sp.Expr:
+    sides = [side for side in (below, above) if side is not sp.nan] or [sp.nan]
+    if root is None:
+        return sides[0]
+    return min(sides, key=lambda side: side.xreplace({variable: root}).has(sp.nan, sp.zoo))
+
+
+def _first_corner(part: sp.Basic) -> sp.Basic | None:
+    """A part that is not smooth although its operands are; of cases, the first condition's."""
+    for operand in (part.args[0].cond,) if isinstance(part, sp.Piecewise) else part.args:
+        if (corner := _first_corner(operand)) is not None:
+            return corner
+    return (
+        part if part.is_Relational or isinstance(part, sp.Abs | sp.sign | sp.Max | sp.Min) else None
+    )
+
+
+def _gap(corner: sp.Basic) -> sp.Expr:
+    return corner.args[0] - corner.args[1] if corner.args[1:] else corner.args[0]
+
+
+def _resolved(corner: sp.Basic, sign: int) -> sp.Basic:
+    if corner.is_Relational:
+        return corner.func(sign, 0)
+    if isinstance(corner, sp.sign):
+        return sp.Integer(sign)
+    if isinstance(corner, sp.Abs):
+        return -corner.args[0] if sign < 0 else corner.args[0]
+    first, second, *others = corner.args
+    keeps_first = (sign >= 0) == isinstance(corner, sp.Max)
+    return corner.func(first if keeps_first else second, *others)
+
+
+def _implied(switch: sp.Expr, known: Mapping[sp.Expr, int], variable: sp.Symbol) -> int | None:
+    """The switch's sign, if it is known or follows from a parallel one: h > 1 gives h > 0."""
+    if switch in known:
+        return known[switch]
+    if not (line := linear_parts(switch, variable)) or line[1] == 0:
+        return None
+    for other, side in known.items():
+        if (parallel := linear_parts(other, variable)) and parallel[1] == line[1]:
+            gap = line[0] - parallel[0]
+            if gap.is_number and (lead := int(np.sign(exact.value(gap)))) * side >= 0:
+                return side or lead
+    return None
+
+
+def one_sided(
+    tree: sp.Expr,
+    variable: sp.Symbol,
+    place: sp.Expr,
+    direction: int,
+    point: Mapping[sp.Symbol, Floats | float],
+) -> Floats:
+    """The limit at a place, from the left (-1), the right (1) or wherever there is one (0)."""
+    if direction == 0:
+        left, right = (one_sided(tree, variable, place, side, point) for side in (-1, 1))
+        return np.where(np.isnan(right), left, right)
+    moved = tree.xreplace({variable: place + _OFFSET})
+    near, nearer = (
+        exact.values(moved, {**point, _OFFSET: direction * offset}) for offset in (_NEAR, _NEARER)
+    )
+    with np.errstate(all="ignore"):
+        growth = np.abs(nearer / near)
+    return np.where(growth > 1.5, np.copysign(np.inf, nearer), np.where(growth < 0.6, 0.0, nearer))
+
+
+def _match(found: Floats, wanted: Floats) -> bool:
+    """Equal wherever both are defined."""
+    return bool((np.isclose(found, wanted, 1e-12, 0) | np.isnan(found) | np.isnan(wanted)).all())
+
+
+def least(left: sp.Expr, right: sp.Expr) -> sp.Expr:
+    """The value of least magnitude between two slopes."""
+    if left == right or sp.nan in (left, right):
+        return right if left is sp.nan else left
+    for fixed, other in ((left, right), (right, left)):
+        if fixed.is_number:
+            return sp.Min(sp.Max(other, sp.Min(fixed, 0)), sp.Max(fixed, 0)) if fixed else fixed
+    return sp.Min(sp.Max(0, sp.Min(left, right)), sp.Max(left, right))
+
+
+def least_value(left: Floats, right: Floats) -> Floats:
+    return np.clip(0.0, np.fmin(left, right), np.fmax(left, right))
+
+
+@lru_cache(maxsize=256)
+def slope_of(tree: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    """The derivative of a tree, as a tree."""
+    if not isinstance(tree, Split):
+        return derivative(tree, variable)
+    switch, below, at, above = tree.args
+    below, above = slope_of(below, variable), slope_of(above, variable)
+    if not switch.has(variable):
+        return Split(switch, below, slope_of(at, variable), above)
+    return Split(switch, below, _kink_slope(switch, below, above, variable), above)
+
+
+def _kink_slope(switch: sp.Expr, below: sp.Expr, above: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    if below == above or (root := root_of(switch, variable)) is None:
+        return least(below, above)
+    point = settings(sp.Tuple(switch, below, above).free_symbols - {variable})
+    both = Split(switch, below, below, above)
+    wanted = least_value(*(one_sided(both, variable, root, side, point) for side in (-1, 1)))
+    for side in (below, above):
+        found = exact.values(side.xreplace({variable: root}), point)
+        if np.isfinite(found).any() and _match(found, wanted) and np.isfinite(wanted).any():
+            is_patched = np.isnan(found) & np.isfinite(wanted)
+            if not is_patched.any():
+                return side
+    for constant in (sp.S.Zero, sp.oo, -sp.oo):
+        if _match(np.array(float(constant)), wanted):
+            return constant
+    for side in (below, above):  # 0/0 there, which the numerics resolve
+        if _match(one_sided(side, variable, root, 0, point), wanted):
+            return side
+    rate = derivative(switch, variable)
+    return least(_at_root(below, variable, root, -rate), _at_root(above, variable, root, rate))
+
+
+def _at_root(tree: sp.Expr, variable: sp.Symbol, root: sp.Expr, heading: sp.Expr) -> sp.Expr:
+    """The tree just beside a root. Where another switch is zero too, the heading decides."""
+    if not isinstance(tree, Split):
+        value = tree.xreplace({variable: root})
+        return tree if value.has(sp.nan, sp.zoo) else value
+    switch = tree.args[0]
+    below, at, above = (_at_root(side, variable, root, heading) for side in tree.args[1:])
+    rise = (derivative(switch, variable) * heading).xreplace({variable: root})
+    return Split(switch.xreplace({variable: root}), below, Split(rise, below, at, above), above)

@@ -1,0 +1,216 @@
+"""The delta rule for one activation and one loss: everything that is derived, as one value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from derive.calculus import sampling
+from derive.calculus.algebra import Point, positive_factors, shortest
+from derive.calculus.branches import Shape, shape_of
+from derive.calculus.chain import Chain, chain_for
+from derive.calculus.layer import Jacobian, jacobian_of, summed
+from derive.calculus.output_form import (
+    Collision,
+    OutputForm,
+    find_collision,
+    find_output_form,
+    mixed_form,
+)
+from derive.calculus.pieces import pieces, slope_of
+from derive.calculus.tidying import rearrangements
+from derive.errors import DeriveError, FlatError
+from derive.formula import exact
+from derive.formula.functions import requirements
+from derive.formula.layout import size
+from derive.formula.limits import bounded
+from derive.formula.printing import to_text
+from derive.formula.reading import Reading, parameter_values, read_activation, read_loss
+from derive.formula.special import Total
+from derive.formula.symbols import h, t, y
+
+_SMALL_LAYER = np.array([0.6, 1.4, 0.3])
+
+
+@dataclass(frozen=True, repr=False)
+class DeltaRule:
+    """Its expressions are in the real symbols h, y, t and x, and the parameters."""
+
+    activation: Reading
+    loss: Reading
+    shape: Shape | None  # None if the activation is layer-wide
+    jacobian: Jacobian | None  # None if it is not
+    output: OutputForm | None
+    slope_form: sp.Expr  # the form in y, or else the shortest in h and y
+    chain: Chain
+    loss_slope: sp.Expr  # dE/dy
+    product: sp.Expr  # dE/dh before anything cancels
+    delta: sp.Expr  # dE/dh
+    assumes_unit_targets: bool  # `delta` takes the targets to sum to 1
+
+    @property
+    def formula(self) -> sp.Expr:
+        return self.activation.formula
+
+    @property
+    def derivative(self) -> sp.Expr:
+        """g'(h); for a layer-wide activation, the Jacobian's entry dy_j/dh_k."""
+        return self.shape.derivative if self.shape else self.slope_form
+
+    @property
+    def output_form(self) -> sp.Expr | None:
+        return self.output.form if self.output else None
+
+    @property
+    def gradient(self) -> sp.Expr:
+        """dE/dw."""
+        return self.delta * self.chain.net_input_by_weight.plain
+
+    @property
+    def parameters(self) -> dict[str, float | None]:
+        """The activation's, then the loss's, with their defaults."""
+        return {**self.activation.parameters, **self.loss.parameters}
+
+    @property
+    def point(self) -> Point:
+        """A value for each parameter: its default, if it has one."""
+        return sampling.reference_point(self.parameters)
+
+    @cached_property
+    def collision(self) -> Collision | None:
+        """Why there is no form in y, unless merely none was found."""
+        if self.output or not self.shape:
+            return None
+        tree = pieces(self.formula, h)
+        return find_collision(tree, slope_of(tree, h), self.point)
+
+    def __repr__(self) -> str:
+        return f"<DeltaRule {self.activation.name}: dE/dw = {to_text(self.gradient)}>"
+
+
+def delta_rule(
+    activation: str | sp.Expr,
+    loss: str | sp.Expr = "squared",
+    params: Mapping[str, float] | None = None,
+) -> DeltaRule:
+    """Derive dE/dw for an activation and a loss, each a name, a formula or a SymPy expression."""
+    with bounded():
+        readings = read_pair(activation, loss, params or {})
+        refuse_unused(params or {}, [*readings])
+        return rule_for(*readings)
+
+
+def read_pair(
+    activation: str | sp.Expr, loss: str | sp.Expr, params: Mapping[str, float]
+) -> tuple[Reading, Reading]:
+    unit = read_activation(activation, params)
+    cost = read_loss(loss, params, unit.formula.has(Total))
+    if shared := [name for name in cost.parameters if name in unit.parameters]:
+        raise DeriveError(
+            f"the activation and the loss both have a parameter '{shared[0]}'; "
+            "type one of them as a formula with another letter"
+        )
+    return unit, cost
+
+
+def refuse_unused(params: Mapping[str, float], readings: list[Reading]) -> None:
+    known = list(dict.fromkeys(name for reading in readings for name in reading.parameters))
+    if unused := [name for name in parameter_values(params) if name not in known]:
+        there = f"the parameters are {', '.join(known)}" if known else "the formula has none"
+        raise DeriveError(f"there is no parameter '{unused[0]}': {there}")
+
+
+def rule_for(activation: Reading, loss: Reading) -> DeltaRule:
+    defaults = sampling.reference_point({**activation.parameters, **loss.parameters})
+    own = {s: value for s, value in defaults.items() if activation.formula.has(s)}
+    chain = chain_for(loss.formula)
+    shape = jacobian = output = None
+    if activation.formula.has(Total):
+        inside = _inside(activation.formula, _SMALL_LAYER, defaults)
+        jacobian = jacobian_of(activation.formula, sampling.generic(own))
+        slope_form = jacobian.entry
+    else:
+        shape = _shape(activation.formula, own)
+        first = next(branch for branch in shape.branches if branch.slope != 0)
+        inside = _inside(
+            first.formula, sampling.typical(*first.ends(sampling.generic(own))), defaults
+        )
+        output = find_output_form(shape, own)
+        slope_form = output.form if output else mixed_form(shape, own)
+    _refuse_mismatch(activation, loss, shape, defaults)
+    loss_slope = _tidy(chain.error_by_output.plain, inside)
+    product = jacobian.times(loss_slope) if jacobian else loss_slope * slope_form
+    cancelled = _tidy(product, inside)
+    is_shorter = size(cancelled) < size(loss_slope) + size(slope_form) and size(loss_slope) > 1
+    delta = cancelled if jacobian or (is_shorter and size(cancelled) < size(product)) else product
+    shown = _tidy(delta.xreplace({Total(t): 1}), inside) if delta.has(Total(t)) else delta
+    return DeltaRule(
+        activation, loss, shape, jacobian, output, slope_form, chain, loss_slope, product, shown,
+        assumes_unit_targets=shown != delta,
+    )  # fmt: skip
+
+
+def _shape(formula: sp.Expr, defaults: Point) -> Shape:
+    tree = pieces(formula, h)
+    shape = shape_of(formula, tree, defaults)
+    inputs = [sampling.between(*b.ends(sampling.generic(defaults))) for b in shape.branches]
+    line = np.concatenate([[1.0], *inputs])
+    outputs = exact.values(tree, {**defaults, h: line})
+    # Not at the defaults: a*h with a = 0 is flat, yet it can learn.
+    slopes = exact.values(slope_of(tree, h), {**sampling.generic(defaults), h: line})
+    where = " at these parameter values" if defaults else ""
+    if not shape.branches or not np.isfinite(outputs).any():
+        raise DeriveError(f"the formula is not a real number for any h{where}, or divides by zero")
+    if not np.nan_to_num(slopes).any():
+        if len(set(outputs[np.isfinite(outputs)])) == 1:
+            raise DeriveError("the formula is constant: its slope is zero for every h")
+        raise FlatError(
+            "a step's slope is zero wherever it exists, so the gradient is zero and the delta "
+            "rule cannot train it. The perceptron rule, w += lr * (t - y) * x, leaves the slope "
+            "out and moves only on a wrong output; it is not derived from an error. "
+            "For a smooth step, use logistic"
+        )
+    return shape
+
+
+def _inside(formula: sp.Expr, inputs: exact.Floats, defaults: Point) -> Point:
+    """A typical state, with the target just below the output so that brackets read `y - t`."""
+    point = sampling.generic(defaults)
+    outputs = exact.values(formula, {**point, h: inputs})
+    if np.isnan(outputs).all():
+        raise DeriveError("the formula is not a real number at typical values of h")
+    return {**point, h: inputs[0], y: outputs[0], t: outputs[0] - abs(outputs[0]) / 8 - 1e-9}
+
+
+def _tidy(expression: sp.Expr, inside: Point) -> sp.Expr:
+    turned = expression.replace(Total, lambda term: summed(positive_factors(term, inside)))
+    return positive_factors(shortest(*rearrangements(turned)), inside)
+
+
+def _refuse_mismatch(
+    activation: Reading, loss: Reading, shape: Shape | None, defaults: Point
+) -> None:
+    """The loss must be real at every output that the activation can give."""
+    needs = [need for need in requirements(loss.formula) if need.has(y) and not need.has(t)]
+    if not needs or loss.formula.has(sp.Piecewise):
+        return
+    inputs = sampling.LINE[np.argsort(np.abs(np.abs(sampling.LINE) - 1), kind="stable")]
+    if activation.formula.has(Total):
+        inputs = inputs[:8]
+    margins = [need.gts - need.lts for need in needs]
+    at = {**defaults, h: inputs}
+    *rows, outputs = exact.table([*margins, y], at, definitions={y: activation.formula})
+    # Off a flat stretch, a margin of zero is one that has underflowed.
+    branches = shape.branches if shape else ()
+    flats = [exact.value(branch.formula, defaults) for branch in branches if branch.slope == 0]
+    is_exact = np.isin(outputs, flats)
+    for need, row in zip(needs, rows, strict=True):
+        is_broken = (row < 0) | ((row == 0) & is_exact & (need.rel_op in "<>"))
+        if (broken := np.flatnonzero(is_broken)).size:
+            raise DeriveError(
+                f"the ranges do not fit: the loss '{loss.name}' needs {to_text(need)}, but the "
+                f"activation '{activation.name}' gives y = {outputs[broken[0]]:.3g} "
+                f"at h = {inputs[broken[0]]:.3g}"
+            )

@@ -1,0 +1,111 @@
+"""What stands before a formula: its name, its declared arguments, and their defaults."""
+
+import keyword
+import re
+from dataclasses import dataclass, field
+
+from derive.errors import DeriveError
+from derive.formula.symbols import GREEK, spelt_out
+from derive.formula.tokens import Token, refusal, tokenize
+
+_LONGEST_NAME = 60
+_PYTHON = re.compile(
+    r"\s*(?:def\s+(?P<name>\w+)\s*\((?P<listed>[^()]*)\)\s*(?:->[^:]*)?:\s*return\s"
+    r"|lambda\s+(?P<bound>\w[\w\s,=.+-]*):|return\s)"
+)
+_NAMED = re.compile(r"\s*(?P<name>[^\s=<>!:$\\{}()|^*+]+(?: +[A-Za-z]\w+)*)\s*:?=(?![=>])")
+
+
+@dataclass
+class Heading:
+    name: str | None = None
+    arguments: list[str] = field(default_factory=list)
+    defaults: dict[str, float] = field(default_factory=dict)
+
+
+def file_stem(name: str) -> str:
+    """The name as a module's: lower case, with `_` for `-`."""
+    stem = re.sub(r"[- ]+", "_", spelt_out(name)).lower()
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", stem) or len(stem) > _LONGEST_NAME:
+        raise DeriveError(
+            f"{name[:80]!r} cannot be a name: use a letter, then letters, digits, '_' or '-', "
+            f"{_LONGEST_NAME} at most"
+        )
+    if keyword.iskeyword(stem):
+        raise DeriveError(f"'{name}' cannot be a name: Python could not import the module")
+    return stem
+
+
+def split_heading(text: str) -> tuple[Heading, list[list[Token]]]:
+    """The heading, and the tokens of each expression that `=` joins after it."""
+    heading, start = Heading(), 0
+    if (named := _NAMED.match(text)) and not re.search(r"\s(if|for|when)\s", named[0]):
+        _name(heading, named["name"])
+        start = named.end()
+    if python := _PYTHON.match(text, start):
+        _name(heading, python["name"] or "f")
+        _python_arguments(heading, python["listed"] or python["bound"] or "")
+        start = python.end()
+    sides = _sides(text, tokenize(" " * start + text[start:]))
+    while sides[1:] and _read_head(heading, sides[0]):
+        del sides[0]
+    return heading, sides
+
+
+def _name(heading: Heading, name: str) -> None:
+    stem = spelt_out(name).split("_")[0]
+    is_letter = (len(stem) == 1 and stem.isalpha()) or stem in GREEK
+    if heading.name is None and not (is_letter and len(name) - len(stem) <= 2):
+        heading.name = file_stem(name)
+
+
+def _python_arguments(heading: Heading, listed: str) -> None:
+    for argument in filter(str.strip, listed.split(",")):
+        annotated, _, default = argument.partition("=")
+        name = spelt_out(annotated.split(":")[0].strip())
+        heading.arguments += [name] * (name != "self")
+        if default:
+            try:
+                heading.defaults[name] = float(default)
+            except ValueError:
+                raise DeriveError(f"the default of '{name}' is not a number") from None
+
+
+def _sides(text: str, tokens: list[Token]) -> list[list[Token]]:
+    sides: list[list[Token]] = [[]]
+    depth, in_condition = 0, False
+    for token in tokens:
+        sign = token.text if token.kind == "sign" else ""
+        depth += (sign in ("(", "[", "{", "cases")) - (sign in (")", "]", "}", "end"))
+        in_condition |= depth == 0 and sign == "if"
+        if sign in ("=", "->") and depth == 0 and not in_condition:
+            if not sides[-1]:
+                raise refusal(text, token.place, "a name or formula is missing before this")
+            sides[-1] = [*sides[-1], Token("end", "", token.place)]
+            if sign == "->":
+                sides[-1] = [Token("name", "f", 0), Token("sign", "(", 0), *sides[-1]]
+            sides.append([])
+        else:
+            sides[-1].append(token)
+    return sides
+
+
+def _read_head(heading: Heading, side: list[Token]) -> bool:
+    """Take in `y`, `f(v)`, `σ(z)_i` or `Leaky-ReLU(x; a)`, if that is all that this side is."""
+    shape = "".join({"name": "n", "number": "0", "end": ""}.get(t.kind, t.text[:1]) for t in side)
+    head = re.fullmatch(
+        r"(?P<name>n(?:-?n|0)*?)(?:_(?:[n0]|\{[^{}]*\}))?"
+        r"(?:\((?P<arguments>n(?:_[n0])?(?:[,;|]n(?:_[n0])?)*)\)?(?:_[n0])?)?&?",
+        shape,
+    )
+    if head is None:
+        return False
+    words = side[: head.end("name")]
+    is_hyphenated = any(word.text == "-" for word in words) and len(words[-1].text) > 1
+    if not is_hyphenated and words[1:] and len(words[0].text) < 2:
+        return False  # a product or a difference, such as `x σ(x)`
+    _name(heading, "_".join(word.text for word in words if word.kind != "sign"))
+    if head["arguments"] and not heading.arguments:
+        typed = "".join(token.text for token in side[slice(*head.span("arguments"))])
+        heading.arguments = [re.sub(r"_[ijk]$", "", name) for name in re.split("[,;|]", typed)]
+    return True

@@ -1,0 +1,156 @@
+"""The grammar of formulas, by recursive descent. Text is never evaluated.
+
+    formula   = either ["if" either "else" formula | "?" formula ":" formula]
+    either    = both {"or" both};  both = relation {"and" relation}
+    relation  = total {comparison total}
+    total     = product {("+" | "-") product}
+    product   = signed {["*" | "/"] signed}
+    signed    = {"+" | "-"} operand ["^" signed]
+
+`operands.py` has the operands: numbers, names, calls, brackets and LaTeX's constructs.
+"""
+
+import sympy as sp
+
+from derive.formula.building import Unusable, as_number, cases, checked, is_condition
+from derive.formula.operands import Operands
+from derive.formula.symbols import VARIABLE_NAMES
+from derive.formula.tokens import Token, tokenize
+from derive.formula.words import Vocabulary
+
+_RELATIONS = {
+    "<": sp.Lt,
+    "<=": sp.Le,
+    ">": sp.Gt,
+    ">=": sp.Ge,
+    "==": sp.Eq,
+    "=": sp.Eq,
+    "!=": sp.Ne,
+}
+
+
+def parse(
+    text: str, vocabulary: Vocabulary | None = None, tokens: list[Token] | None = None
+) -> sp.Expr:
+    """The expression in `text`, or in some of its tokens. Symbols are real and named as typed."""
+    parser = _Parser(text, tokens or tokenize(text), vocabulary or Vocabulary())
+    if parser.token.kind == "end":
+        raise parser.refuse("the formula is empty")
+    try:
+        result = parser.value()
+        if parser.ahead(1).kind == "end":
+            parser.accept(".", ",", ";")
+    except Unusable as cause:
+        raise parser.refuse(str(cause), parser.tokens[parser.index - 1]) from None
+    if parser.token.kind != "end":
+        raise parser.unexpected()
+    return result
+
+
+class _Parser(Operands):
+    def parse_named(self, formula: str, vocabulary: Vocabulary) -> sp.Expr:
+        return parse(formula, vocabulary)
+
+    def formula(self) -> sp.Basic:
+        first = self.guarded(self.either)
+        if self.accept("?"):
+            with self.nested():
+                then = self.value()
+                if not self.accept(":"):
+                    raise self.unexpected()
+                return cases([(then, self.as_condition(first)), (self.value(), sp.true)])
+        return self.worded_cases(as_number(first)) if self.at("if") else first
+
+    def worded_cases(self, value: sp.Expr) -> sp.Expr:
+        """`a if p else b`, and as people write it: `a if p, b if q, c otherwise`."""
+        rows = []
+        while self.accept("if"):
+            rows.append((value, self.condition()))
+            is_listed = self.accept(",", ";")
+            is_else = self.accept("else", "otherwise")
+            if not is_listed and not is_else:
+                if len(rows) == 1:
+                    raise self.refuse("this 'if' needs an 'else'")
+                return cases(rows)
+            value = as_number(self.guarded(self.either))
+        self.accept("otherwise")
+        return cases([*rows, (value, sp.true)])
+
+    def either(self) -> sp.Basic:
+        result = self.both()
+        while self.accept("or") or (is_condition(result) and self.accept("|")):
+            result = sp.Or(self.as_condition(result), self.as_condition(self.both()))
+        return result
+
+    def both(self) -> sp.Basic:
+        result = self.relation()
+        while self.accept("and") or (not self.inside("cases") and self.accept("&")):
+            result = sp.And(self.as_condition(result), self.as_condition(self.relation()))
+        return result
+
+    def relation(self) -> sp.Basic:
+        if self.accept("not"):
+            with self.nested():
+                return sp.Not(self.as_condition(self.relation()))
+        left = self.total()
+        links = []
+        while sign := self.accept(*_RELATIONS):
+            right = self.total()
+            try:
+                links.append(_RELATIONS[sign](as_number(left), as_number(right)))
+            except TypeError:
+                raise Unusable("this compares numbers that are not real") from None
+            left = right
+        return sp.And(*links) if links else left
+
+    def total(self) -> sp.Basic:
+        terms = [self.product()]
+        while sign := self.accept("+", "-"):
+            term = as_number(self.product())
+            terms.append(-term if sign == "-" else term)
+        return checked(sp.Add(*map(as_number, terms))) if terms[1:] else terms[0]
+
+    def product(self) -> sp.Basic:
+        start = self.index
+        # Apart from the first factor, or SymPy would multiply the sign into a bracket.
+        factors = [sp.S.NegativeOne] if self.accept("-") else []
+        factors.append(self.signed())
+        while True:
+            if self.accept("/"):
+                divisor_start = self.index
+                factors.append(checked(1 / as_number(self.signed())))
+                if self.starts_operand():
+                    top = self.source(start, divisor_start - 1)
+                    raise self.two_readings("({0}/{1})*{2}", "{0}/({1}*{2})", top, divisor_start)
+            elif self.accept("*") or (not self.is_or(factors[-1]) and self.starts_operand()):
+                factors.append(self.signed())
+            else:
+                return checked(sp.Mul(*map(as_number, factors))) if factors[1:] else factors[0]
+
+    def is_or(self, left: sp.Basic) -> bool:
+        return is_condition(left) and self.at("|")
+
+    def signed(self) -> sp.Basic:
+        if sign := self.accept("+", "-"):
+            with self.nested():
+                operand = as_number(self.signed())
+            return -operand if sign == "-" else operand
+        start = self.index
+        base = self.operand()
+        typed = self.source(start)
+        return self.raised(as_number(base), typed) if self.accept("^") else base
+
+    def raised(self, base: sp.Expr, typed_base: str) -> sp.Expr:
+        start = self.index
+        with self.nested():
+            exponent = as_number(self.signed())
+        is_bare = self.tokens[self.index - 1].kind != "sign"
+        if is_bare and self.starts_operand():
+            holds_variable = any(str(symbol) in VARIABLE_NAMES for symbol in exponent.free_symbols)
+            runs_on = self.token.kind == "name" and not self.token.after_space
+            if (base.is_number and not holds_variable) or (runs_on and not exponent.is_number):
+                raise self.two_readings("{0}^({1}*{2})", "({0}^{1})*{2}", typed_base, start)
+        is_python = self.text.startswith("**", self.tokens[start - 1].place)
+        if is_bare and exponent == 1 and not is_python and self.accept("/"):
+            raise self.two_readings("{0}^(1/{2})", "({0}^1)/{2}", typed_base, start)
+        return self.builder.power(base, exponent, self.has_decimal(start))
