@@ -51,9 +51,18 @@ def _is_arithmetic(part: sp.Expr) -> bool:
 
 
 class Ring:
-    """The generators of one expression. With `split`, exp(a + b) is exp(a) * exp(b)."""
+    """The generators of one expression.
 
-    def __init__(self, expression: sp.Expr, split: bool = False) -> None:
+    With `split`, exp(a + b) is exp(a) * exp(b). `is_inverted` says of a generator whether to
+    take its reciprocal instead; without it, exp(-h) stays as it was written.
+    """
+
+    def __init__(
+        self,
+        expression: sp.Expr,
+        split: bool = False,
+        is_inverted: Callable[[sp.Expr], bool] | None = None,
+    ) -> None:
         self._split = split
         multiples: dict[_Family, list[sp.Rational]] = {}
         self._collect(expression, multiples)
@@ -61,8 +70,9 @@ class Ring:
         for family, found in multiples.items():
             unit = reduce(sp.gcd, found, sp.S.Zero)
             is_commensurate = max(map(abs, found)) <= _MAX_DEGREE * unit
-            # exp(-h) stays as it was written.
-            side = -1 if family[0] == sp.E and max(found) < 0 else 1
+            is_negative = family[0] == sp.E and max(found) < 0
+            flips = is_inverted(self._power((family, unit))) if is_inverted else is_negative
+            side = -1 if flips else 1
             self._units |= {
                 (family, m): side * (unit if is_commensurate else abs(m)) for m in found
             }

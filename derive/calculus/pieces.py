@@ -21,8 +21,8 @@ from derive.formula import exact
 from derive.formula.exact import Floats
 from derive.formula.layout import Opaque, layout
 from derive.formula.limits import MAX_PIECES
-from derive.formula.symbols import real_symbol
-from derive.formula.tree import Node, node, number
+from derive.formula.symbols import h, real_symbol, y
+from derive.formula.tree import Node, node
 
 _OFFSET = real_symbol("_offset")
 _NEAR, _NEARER = Fraction(1, 2**150), Fraction(1, 2**300)
@@ -43,9 +43,22 @@ class Split(Opaque):
         return None
 
     def laid_out(self) -> Node:
-        switch, below, at, above = map(layout, self.args)
-        rest = node("where", node("lt", switch, number(0)), below, at)
-        return node("where", node("gt", switch, number(0)), above, rest)
+        switch = self.args[0]
+        below, at, above = map(layout, self.args[1:])
+
+        def choice(relation: type, then: Node, otherwise: Node) -> Node:
+            terms = sp.Add.make_args(switch)
+            losses = [term for term in terms if term.could_extract_minus_sign()]
+            right = -sp.Add(*(losses or [term for term in terms if not term.has(h, y)]))
+            right = right if switch + right != 0 else sp.S.Zero
+            test = relation(switch + right, right, evaluate=False)
+            return node("where", layout(test), then, otherwise)
+
+        if below is above:
+            return choice(sp.Eq, at, above)
+        if at is above:
+            return choice(sp.Lt, below, above)
+        return choice(sp.Gt, above, below if at is below else choice(sp.Lt, below, at))
 
 
 def leaves(tree: sp.Expr) -> list[sp.Expr]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import sympy as sp
-from flint import arb, ctx, fmpq
+from flint import arb, arb_poly, ctx, fmpq
 
 from derive.formula.functions import FUNCTIONS
 from derive.formula.layout import layout
@@ -68,6 +68,8 @@ def balls(roots: Sequence[Node], columns: Mapping[str, Column], count: int) -> l
             column = columns[part.payload]
         elif part.op == "number":
             column = [arb(fmpq(*part.payload.as_integer_ratio()))]
+        elif part.op == "polynomial":
+            column = list(map(arb_poly(list(part.payload)), operands[0]))
         elif part.op == "sum":
             column = [sum(operands[0] * (count // len(operands[0])))]
         elif part.op == "peak":
@@ -142,6 +144,11 @@ def values(expression: sp.Basic, points: Mapping[sp.Symbol, Any]) -> Floats:
 
 def value(expression: sp.Basic, point: Mapping[sp.Symbol, Any] | None = None) -> float:
     return float(values(expression, point or {})[0])
+
+
+def constant(tree: Node) -> float:
+    with ctx.workprec(PRECISIONS[-1]):
+        return _settled(balls([tree], {}, 1)[0][0])
 
 
 def agree(left: Floats, right: Floats, tolerance: float = 1e-11) -> bool:

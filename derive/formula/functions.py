@@ -100,7 +100,7 @@ FUNCTIONS = {function.name: function for function in (
     _numpy("exp", exp, slope=exp, inverse=log, trend=1),
     _numpy("log", log, "ln", arity=(1, 2), latex=r"\ln", slope=lambda u: 1 / u, inverse=exp,
            trend=1, domain=lambda u: u > 0),
-    _numpy("sqrt", sqrt),
+    _numpy("sqrt", sqrt, slope=lambda u: 1 / (2 * sqrt(u))),
     _numpy("sin", sin, slope=cos, inverse=sp.asin),
     _numpy("cos", cos, slope=lambda u: -sin(u), inverse=sp.acos),
     _numpy("tan", tan, slope=lambda u: 1 + tan(u) ** 2, inverse=sp.atan,
@@ -171,9 +171,10 @@ FUNCTIONS = {function.name: function for function in (
     Function("acoth", lambda u: sp.atanh(1 / u), "arccoth arcoth"),
     Function("asech", lambda u: sp.acosh(1 / u), "arcsech arsech"),
     Function("acsch", lambda u: sp.asinh(1 / u), "arccsch arcsch"),
-    _numpy("expm1", special.expm1.definition),
-    _numpy("log1p", special.log1p.definition),
-    _numpy("erfcx", special.erfcx, exact=_exact_erfcx, numpy="special.erfcx", internal=True),
+    _numpy("expm1", special.expm1.definition, slope=exp),
+    _numpy("log1p", special.log1p.definition, slope=lambda u: 1 / (1 + u)),
+    _numpy("erfcx", special.erfcx, exact=_exact_erfcx, numpy="special.erfcx", internal=True,
+           slope=lambda u: 2 * u * special.erfcx(u) - 2 / sqrt(pi)),
     _numpy("atan2", special.angle, arity=(2, 2), internal=True),
 )}
 # fmt: on

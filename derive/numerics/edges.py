@@ -1,0 +1,126 @@
+"""The edges of a program: enormous h, NaN, and h outside the domain."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import product
+
+import numpy as np
+import sympy as sp
+
+from derive.calculus.algebra import Point
+from derive.formula.functions import requirements
+from derive.formula.layout import layout
+from derive.formula.symbols import h, t
+from derive.formula.tree import Node, node, number, rebuild, symbol
+from derive.numerics.assembly import reaching
+from derive.numerics.floats import Machine
+from derive.numerics.lowering import cost, lowered
+from derive.numerics.program import Program
+from derive.numerics.reference import true_values
+from derive.numerics.samples import Mask
+from derive.numerics.search import Bench
+
+_H = symbol("h")
+_MAGNITUDES = np.array([2.0**k for k in (34, 44, 56, 66, 90, 120, 127, 200, 300, 400, 600, 1000)])
+_ENORMOUS = np.concatenate([-_MAGNITUDES, _MAGNITUDES]) * 1.5
+_BOUNDS = (10**18, 10**12, 10**9)  # whose square, cube and fourth power fit float32
+_NAN_WEIGHT = 100  # a NaN is worse than any number of values that are merely off
+
+
+def with_enormous_inputs(program: Program, trees: Sequence[sp.Expr], defaults: Point) -> Program:
+    """Where h**2 or inf * 0 spoils a result, bound h and carry on as a power of it."""
+    columns = {s: np.full(len(_ENORMOUS), v) for s, v in {**defaults, t: 0.25}.items()}
+    columns[h] = _ENORMOUS
+    machines = {dtype: Machine(columns, dtype) for dtype in (np.float32, np.float64)}
+    truths = true_values(trees, columns)
+    # A result that is not real at 1e10 is taken not to be real beyond.
+    is_real = np.repeat(~np.isnan(truths[:, :: len(_MAGNITUDES)]), len(_MAGNITUDES), axis=1)
+
+    def faults(index: int, result: Node) -> int:
+        total, true = 0, truths[index]
+        for dtype, machine in machines.items():
+            info, found = np.finfo(dtype), machine.value(result)
+            fits = is_real[index] & (np.abs(_ENORMOUS) < info.max) & ~(np.abs(true) > info.max / 8)
+            is_off = np.abs(found - true) > 1e-3 * np.abs(true) + float(info.tiny) ** 0.5
+            total += int((fits * (is_off + _NAN_WEIGHT * ~np.isfinite(found))).sum())
+        return total
+
+    if not any(faults(index, result) for index, result in enumerate(program.results)):
+        return program
+    choices = [program]
+    for bound in _BOUNDS:
+        repairs = [
+            min(_bounded(program, i, bound), key=lambda p: (faults(i, *p.results), cost(p.results)))
+            for i in range(len(trees))
+        ]
+        notes = {**program.notes, **{k: v for repair in repairs for k, v in repair.notes.items()}}
+        repaired = [repair.results[0] for repair in repairs]
+        needed = [new if faults(i, old) else old for i, (old, new) in enumerate(zip(program.results, repaired, strict=True))]
+        choices += [Program(tuple(repaired), notes), Program(tuple(needed), notes)]
+    return min(choices, key=lambda p: (sum(map(faults, range(len(trees)), p.results)), cost(p.results)))
+
+
+def _bounded(program: Program, index: int, bound: int) -> list[Program]:
+    limit, one = number(bound), number(1)
+    inside = node("min", node("max", _H, node("neg", limit)), limit)
+
+    def moved(tree: Node) -> Node:
+        return rebuild(tree, lambda part: inside if part is _H else part)
+
+    notes = {moved(part): note for part, note in program.notes.items()}
+    notes[inside] = "Beyond this bound the result is a plain power of h, and its terms overflow."
+    core, choices = moved(program.results[index]), []
+    for powers in product((0, 1, -1, 2, -2), repeat=2):
+        result = core
+        for side, power in zip((_H, node("neg", _H)), powers, strict=True):
+            excess = node("max", node("div", side, limit), one)
+            for _ in range(abs(power)):
+                result = node("mul" if power > 0 else "div", result, excess)
+        choices.append(Program((result,), notes))
+    return choices
+
+
+def with_domain(program: Program, formula: sp.Expr, bench: Bench) -> Program:
+    """NaN wherever h is NaN or the activation, given as a tree, is not real."""
+    nan = node("nan")
+    results = list(program.results)
+    for index, result in enumerate(results):
+        for test, outside in _violations(formula, bench):
+            if not np.isnan(np.broadcast_to(bench.wide.value(result), outside.shape)[outside]).all():
+                result = node("where", test, nan, result)
+        results[index] = keeping_nan(result, "h", {s: c[0] for s, c in bench.samples.columns.items()})
+    return Program(tuple(results), program.notes)
+
+
+def _violations(formula: sp.Expr, bench: Bench) -> list[tuple[Node, Mask]]:
+    """For each way to leave the domain at the defaults: its test, and the points that do."""
+    found = []
+    for leaf, points in reaching(formula, bench, bench.samples.is_default):
+        needs = [sp.false] if leaf is sp.nan else [n for n in requirements(leaf) if n.has(h)]
+        for need in needs:
+            broken = sp.true if need == sp.false else need.lts > need.gts
+            outside = points & np.broadcast_to(bench.wide.value(lowered(broken)), points.shape)
+            if outside.any():
+                found.append((_reaches(formula, leaf, broken), outside))
+    return found
+
+
+def _reaches(formula: sp.Expr, leaf: sp.Expr, condition: sp.Basic) -> Node:
+    """The test that h leads to this leaf and meets the condition."""
+    if formula == leaf:
+        return lowered(condition)
+    paths = []
+    for relation, branch in zip((sp.Lt, sp.Eq, sp.Gt), formula.args[1:], strict=True):
+        if branch == leaf or (branch.func == formula.func and branch.has(leaf)):
+            here = layout(relation(formula.args[0], 0, evaluate=False))
+            is_last = branch == leaf and condition == sp.true
+            paths.append(here if is_last else node("and", here, _reaches(branch, leaf, condition)))
+    return reduce(lambda left, right: node("or", left, right), paths)
+
+
+def keeping_nan(result: Node, name: str, point: Point) -> Node:
+    """The result, made NaN where the named input is, if it would not be anyway."""
+    machine = Machine({t: 0.25, **point, name: np.nan}, np.float64)
+    if np.isnan(machine.value(result)):
+        return result
+    return node("where", node("isnan", symbol(name)), symbol(name), result)

@@ -1,0 +1,122 @@
+"""From a rule to every program that a module needs.
+
+    trees        each result as a decision tree with smooth pieces   (calculus)
+    samples      where to measure, and the true values there         samples.py, reference.py
+    forms        other ways to write each piece                      candidates.py
+    regimes      the fewest, cheapest forms that are accurate        search.py, regimes.py
+    assembly     one program, sharing work between its results       assembly.py, lowering.py
+    edges        enormous h, NaN, and the domain                     edges.py
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+import sympy as sp
+
+from derive.calculus.algebra import Point
+from derive.calculus.pieces import Split, map_leaves, pieces, slope_of
+from derive.calculus.rule import DeltaRule
+from derive.formula.functions import requirements
+from derive.formula.symbols import h, real_symbol, y
+from derive.formula.tree import Node, node, rebuild, symbol
+from derive.numerics.assembly import accurate, search_samples
+from derive.numerics.edges import keeping_nan, with_domain, with_enormous_inputs
+from derive.numerics.from_output import from_output
+from derive.numerics.layers import layer_plan
+from derive.numerics.lowering import lowered
+from derive.numerics.program import Plan, Program
+from derive.numerics.search import Bench
+
+
+def plan(rule: DeltaRule) -> Plan:
+    with np.errstate(all="ignore"):
+        return layer_plan(rule) if rule.shape is None else _unit_plan(rule)
+
+
+def second_derivatives(rule: DeltaRule) -> Program:
+    """d2y/(da db) for each pair a <= b of h and the activation's parameters, row by row."""
+    tree = pieces(rule.formula, h)
+    pairs = combinations_with_replacement([h, *map(real_symbol, rule.activation.parameters)], 2)
+    with np.errstate(all="ignore"):
+        trees = [slope_of(slope_of(tree, first), second) for first, second in pairs]
+        return _program(trees, tree, rule.point, effort=2)
+
+
+def _program(
+    trees: Sequence[sp.Expr],
+    activation: sp.Expr,
+    defaults: Point,
+    typed: sp.Expr | None = None,
+    seeds: Mapping[int, sp.Expr] | None = None,
+    effort: int | None = None,
+) -> Program:
+    if not trees:
+        return Program(())
+    bench = Bench(search_samples([*trees, activation], defaults))
+    program = accurate(trees, bench, typed, seeds, effort)
+    return with_domain(with_enormous_inputs(program, trees, defaults), activation, bench)
+
+
+def _unit_plan(rule: DeltaRule) -> Plan:
+    assert rule.shape is not None
+    tree = pieces(rule.formula, h)
+    symbols = list(map(real_symbol, rule.activation.parameters))
+    both = _program([tree, slope_of(tree, h)], tree, rule.point, typed=rule.formula)
+    is_singular = _is_singular(rule.loss.formula)
+    error, delta, parameter_deltas = _fused(rule, tree) if is_singular else _composed(rule)
+    own = {symbol: rule.point[symbol] for symbol in symbols}
+    return Plan(
+        value=Program(both.results[:1], both.notes),
+        value_and_slope=both,
+        from_output=from_output(rule.output.form, rule.shape, own) if rule.output else None,
+        error=error,
+        delta=delta,
+        parameter_slopes=_program([slope_of(tree, p) for p in symbols], tree, rule.point),
+        parameter_deltas=parameter_deltas,
+        pullback=None,
+    )
+
+
+def _is_singular(loss: sp.Expr) -> bool:
+    """Whether a rounded y could spoil the loss, as y = 1 spoils log(1 - y)."""
+    divides = any(power.exp.is_negative and power.base.has(y) for power in loss.atoms(sp.Pow))
+    return divides or any(need.has(y) for need in requirements(loss))
+
+
+def _fused(rule: DeltaRule, activation: sp.Expr) -> tuple[Program, Program, Program]:
+    """E and its derivatives straight from h, with the loss and the activation as one formula."""
+    error = map_leaves(activation, lambda leaf: pieces(rule.loss.formula.xreplace({y: leaf}), h))
+    is_smooth = not isinstance(error, Split)
+    seeds = {0: rule.delta.xreplace({y: rule.formula})} if is_smooth else None
+    by_parameter = [slope_of(error, real_symbol(name)) for name in rule.activation.parameters]
+    return (
+        _program([error], activation, rule.point),
+        _program([slope_of(error, h)], activation, rule.point, seeds=seeds),
+        _program(by_parameter, activation, rule.point),
+    )
+
+
+def _composed(rule: DeltaRule) -> tuple[Program, Program, Program]:
+    """E from y, and its derivatives as dE/dy times the activation's."""
+    loss = rule.loss.formula
+    if loss.is_polynomial(y):
+        by_output = Program((lowered(loss), lowered(rule.loss_slope)))
+    else:
+        # The search knows one variable, h, so for its duration y goes by that name.
+        tree = pieces(loss.xreplace({y: h}), h)
+        trees = [tree, slope_of(tree, h)]
+        found = accurate(trees, Bench(search_samples(trees, rule.point)), loss.xreplace({y: h}))
+        results = (keeping_nan(result, "h", rule.point) for result in found.results)
+        by_output = Program(
+            tuple(map(_in_output, results)), {_in_output(k): v for k, v in found.notes.items()}
+        )
+    error, rate = by_output.results
+    is_linear = rule.derivative == 1 and not rule.formula.has(sp.Piecewise)
+    delta = rate if is_linear else node("mul", rate, symbol("slope"))
+    terms = (node("mul", rate, symbol(f"dy_d{name}")) for name in rule.activation.parameters)
+    return tuple(Program(results, by_output.notes) for results in ((error,), (delta,), tuple(terms)))  # type: ignore[return-value]
+
+
+def _in_output(tree: Node) -> Node:
+    return rebuild(tree, lambda part: symbol("y") if part is symbol("h") else part)

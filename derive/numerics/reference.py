@@ -1,0 +1,89 @@
+"""True values at sample points, and the unit in which errors are counted.
+
+One unit is eps * (|f| + |h f'| + sum of |p df/dp|): the error that rounding the result, the
+input and the parameters causes anyway. A zero crossing is thus judged fairly.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from derive.calculus.pieces import map_leaves, one_sided
+from derive.formula import exact
+from derive.formula.exact import Floats
+from derive.formula.symbols import h, real_symbol, t
+from derive.numerics.rules import rewritten
+from derive.numerics.samples import Mask, Samples
+
+LIMIT = 16  # units that still count as accurate
+_NUDGE = 2.0**-36  # small against a period of sin at 1e9, large against float64's rounding
+_PLACE = real_symbol("_place")
+
+
+@dataclass(frozen=True)
+class Truth:
+    values: Floats  # NaN where the formula is not real, or no precision settles it
+    scale: Floats  # one unit is eps times this
+    bend: Floats  # |h**2 f''|, which rules where rounding h skips whole periods
+
+    def counts(self, dtype: Any) -> Mask:
+        return np.abs(self.values) < float(np.finfo(dtype).max) / 1024
+
+    def unit(self, dtype: Any) -> Floats:
+        eps, tiny = float(np.finfo(dtype).eps), float(np.finfo(dtype).tiny)
+        return eps * self.scale + eps**2 * self.bend + 1024 * tiny
+
+    def errors(self, computed: Any, dtype: Any) -> Floats:
+        """In units; infinite for NaN, and 0 where the true value does not fit the width."""
+        with np.errstate(all="ignore"):
+            units = np.abs(computed - self.values) / self.unit(dtype)
+        return np.where(self.counts(dtype), np.where(np.isnan(units), np.inf, units), 0.0)
+
+
+def true_values(trees: Sequence[sp.Expr], columns: Mapping[sp.Symbol, Floats]) -> Floats:
+    """From each formula as derived, or where no precision settles that, as rewritten."""
+    rows = exact.table(trees, columns)
+    for row, tree in zip(rows, trees, strict=True):
+        if (gaps := np.flatnonzero(np.isnan(row) & (np.abs(columns[h]) > 30))).size:
+            other = map_leaves(tree, lambda leaf: rewritten(leaf).expression)
+            if other != tree:
+                row[gaps] = exact.values(other, {s: c[gaps] for s, c in columns.items()})
+    return rows
+
+
+def truths(trees: Sequence[sp.Expr], samples: Samples) -> list[Truth]:
+    columns = samples.columns
+    values = true_values(trees, columns)
+    scale, bend = np.zeros_like(values), np.zeros_like(values)
+
+    def change(symbol: sp.Symbol, nudge: float) -> Floats:
+        moved = true_values(trees, {**columns, symbol: columns[symbol] * (1 + nudge)})
+        return np.where(np.isnan(moved - values), 0.0, moved - values) / nudge
+
+    with np.errstate(all="ignore"):
+        for symbol in (s for s in columns if any(tree.has(s) for tree in trees)):
+            rate = change(symbol, _NUDGE)
+            # A target of 0 or ±1 is exact, so a saturated unit's tiny delta must be right too.
+            is_exact = np.isin(columns[symbol], (-1, 1)) & (np.abs(columns[h]) > 2) & (symbol == t)
+            scale += np.where(is_exact, 0.0, np.abs(rate))
+            if symbol == h and any(tree.has(sp.sin, sp.cos, sp.tan, sp.cot) for tree in trees):
+                bend = np.abs(rate - change(h, -_NUDGE)) / _NUDGE
+    for row, tree in zip(values, trees, strict=True):
+        _take_limits(row, tree, columns)
+    return [Truth(v, np.abs(v) + s, b) for v, s, b in zip(values, scale, bend, strict=True)]
+
+
+def _take_limits(row: Floats, tree: sp.Expr, columns: Mapping[sp.Symbol, Floats]) -> None:
+    """Fill each removable singularity. Only short numbers can be one, so few are tried."""
+    inputs = columns[h]
+    is_short = (inputs == np.round(inputs * 1024) / 1024) & (np.abs(inputs) < 64)
+    for symbol, column in columns.items():
+        is_short |= (np.abs(column) == np.abs(inputs)) & (symbol != h)
+    if (holes := np.flatnonzero(np.isnan(row) & is_short)).size:
+        point = {_PLACE if s == h else s: column[holes] for s, column in columns.items()}
+        left, right = (one_sided(tree, h, _PLACE, side, point) for side in (-1, 1))
+        is_one_sided = np.isnan(left) | np.isnan(right)
+        row[holes] = np.where(is_one_sided | np.isclose(left, right), np.fmin(left, right), np.nan)

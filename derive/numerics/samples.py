@@ -1,0 +1,94 @@
+"""Seeded points at which floating-point code is measured."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import sympy as sp
+
+from derive.calculus.algebra import Point
+from derive.formula import exact
+from derive.formula.exact import Floats
+from derive.formula.symbols import h, t
+
+Mask = npt.NDArray[np.bool_]
+
+SMALLEST, LARGEST = 1e-30, 1e9  # the magnitudes of h for which accuracy is promised
+# (from, to, points per sign). Dense enough to see exp overflow a few percent too early.
+_BANDS = ((SMALLEST, 1e-6, 14), (1e-6, 0.03, 20), (0.03, 1000, 200), (1000, LARGEST, 26))
+_BESIDE = np.geomspace(3e-5, 1, 14)  # distances from a root or a kink
+_TARGETS = (0.0, 0.0, 1.0, 1.0, -1.0, 0.25, 0.875, 3.0)
+
+
+@dataclass(frozen=True)
+class Samples:
+    columns: Mapping[sp.Symbol, Floats]  # h, then t and the parameters
+    is_default: Mask  # every parameter has its default
+
+    def __len__(self) -> int:
+        return len(self.is_default)
+
+    def point(self, index: int) -> Point:
+        return {symbol: float(column[index]) for symbol, column in self.columns.items()}
+
+    def rounded(self, dtype: type) -> "Samples":
+        with np.errstate(over="ignore"):
+            columns = {s: c.astype(dtype).astype(float) for s, c in self.columns.items()}
+        return Samples(columns, self.is_default)
+
+
+def _line(rng: np.random.Generator, thinning: int = 1) -> Floats:
+    """One point in each of many equal steps of log|h|, for both signs, and 0."""
+    bands = [
+        sign * low * (high / low) ** ((np.arange(n) + rng.random(n)) / n)
+        for low, high, count in _BANDS
+        for sign in (-1, 1)
+        for n in [count // thinning]
+    ]
+    # Rounded, since the last bit of a power differs between processors.
+    return np.concatenate([[0.0], *bands]).astype(np.float32).astype(float)
+
+
+def _moved(default: float, count: int, rng: np.random.Generator, is_wild: bool) -> Floats:
+    sizes = np.array([0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 2.8]) * (default or 0.5)
+    values = rng.choice(sizes, count) * rng.uniform(1, 1.4, count)
+    if not is_wild:
+        return values
+    values *= rng.choice([1, 1, 1, 1, -1, -1, -1, 1 / 32, 12], count)
+    return np.where(rng.random(count) < 0.06, rng.choice([0.0, 0.0, 1.0, -1.0], count), values)
+
+
+def _around(place: sp.Expr, columns: Mapping[sp.Symbol, Floats], rng: np.random.Generator) -> dict[sp.Symbol, Floats]:
+    """Rows with h moved onto a place, where float32 can hold it, and to either side."""
+    offsets = np.concatenate([-_BESIDE, _BESIDE, [0.0, 0.0]])
+    chosen = rng.integers(len(columns[h]), size=len(offsets))
+    rows = {s: column[chosen].astype(np.float32).astype(float) for s, column in columns.items()}
+    centres = exact.values(place, rows)
+    rows[h] = centres + offsets * np.maximum(1, np.abs(centres) / 4)
+    is_usable = np.abs(centres) < LARGEST
+    is_usable &= (offsets != 0) | (np.where(is_usable, centres, 0).astype(np.float32) == centres)
+    return {symbol: column[is_usable] for symbol, column in rows.items()}
+
+
+def sample(
+    defaults: Point, places: Sequence[sp.Expr], has_target: bool, seed: int, is_search: bool
+) -> Samples:
+    """The line at the defaults and at other values; a search tries other signs and sizes too."""
+    rng = np.random.default_rng(seed)
+    blocks, is_default = [], []
+    kinds = ["default", *(["moved", "wild"] if is_search else ["moved"]) * bool(defaults)]
+    for kind in kinds:
+        inputs = _line(rng, 1 if is_search else 2)
+        block = {h: inputs}
+        if has_target:
+            block[t] = rng.choice(_TARGETS, len(inputs))
+        for symbol, value in defaults.items():
+            other = _moved(value, len(inputs), rng, kind == "wild")
+            block[symbol] = np.full(len(inputs), value) if kind == "default" else other
+        zeros = {s: np.zeros(8) if s == h else column[-8:] for s, column in block.items()}
+        parts = [block, zeros, *(_around(place, block, rng) for place in places if place != 0)]
+        blocks += parts
+        is_default += [kind == "default"] * sum(len(part[h]) for part in parts)
+    columns = {symbol: np.concatenate([block[symbol] for block in blocks]) for symbol in blocks[0]}
+    return Samples(columns, np.array(is_default))

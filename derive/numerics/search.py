@@ -1,0 +1,188 @@
+"""The search for accurate ways to compute one smooth piece.
+
+Forms are generated in stages, each aimed at the points that the earlier ones get wrong, until
+a few regimes cover all the points.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import sympy as sp
+
+from derive.calculus.algebra import Point, linear_parts
+from derive.calculus.switches import switches
+from derive.formula.exact import Floats
+from derive.formula.symbols import h
+from derive.formula.tree import Node
+from derive.numerics import candidates
+from derive.numerics.candidates import Form
+from derive.numerics.floats import Machine
+from derive.numerics.lowering import Magnitude, cost, lowered
+from derive.numerics.reference import LIMIT, Truth
+from derive.numerics.regimes import MAX_REGIMES, Cover, Option, Test, bits, covers
+from derive.numerics.rules import rewritten
+from derive.numerics.samples import Mask, Samples
+from derive.numerics.series import arguments
+
+# Estimated units. The worst error that occurs is up to about twice the estimate.
+GOOD = 6.0
+_TOLERABLE = 9.0
+_THRESHOLDS = tuple(map(sp.Rational, "1/8 1/4 1/2 3/4 1 3/2 2 3 4 8 16 32 64 1024".split()))  # noqa: SIM905
+_WHERE_COST = 5.0
+_MAX_TESTS = 12
+Stage = Callable[[sp.Expr, Point], Iterator[Form]]
+# Each stage, and at how many troublesome points it is tried.
+_STAGES: tuple[tuple[Stage, int], ...] = (
+    (candidates.oriented_forms, 2),
+    (candidates.series_forms, 4),
+    (candidates.oriented_forms, 4),
+    (candidates.remainder_forms, 3),
+)
+
+
+class Bench:
+    """Sample points, and the two widths in which trees are run on them."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples
+        self.wide = Machine(samples.columns, np.float64)
+        self.narrow = Machine(samples.columns, np.float32)
+
+    def values(self, expression: sp.Expr) -> Floats:
+        return np.broadcast_to(self.wide.value(lowered(expression)), len(self.samples))
+
+    def scores(self, tree: Node, truth: Truth) -> Floats:
+        """At each point, the estimated error in units, or the measured one where that is gross."""
+        floor = 1e-290 + np.finfo(float).eps * truth.bend
+        scores = np.where(truth.counts(float), self.wide.error(tree) / (truth.scale + floor), 0.0)
+        for machine, dtype in ((self.wide, np.float64), (self.narrow, np.float32)):
+            measured = truth.errors(machine.value(tree), dtype)
+            scores = np.fmax(scores, np.where(measured > LIMIT - 2, measured, 0.0))
+        return scores
+
+
+class Search:
+    def __init__(self, bench: Bench, truth: Truth, piece: sp.Expr, points: Mask) -> None:
+        self._bench, self._truth, self._piece = bench, truth, piece
+        self._points = points & truth.counts(float)
+        self._scores: dict[Node, tuple[Form, Floats]] = {}
+        self._tests: dict[sp.Expr, None] = {}
+        self._tried: dict[Stage, Mask] = {}
+        self._add([Form(piece)])
+
+    @property
+    def is_good_as_derived(self) -> bool:
+        return bool((next(iter(self._scores.values()))[1] <= GOOD).all())
+
+    def as_derived(self) -> list[Cover]:
+        return [Option(Form(self._piece), 0, 0.0)]
+
+    def run(self, seeds: Sequence[sp.Expr] = (), effort: int | None = None) -> list[Cover]:
+        """`seeds` are other ways to write the piece; `effort` limits the stages."""
+        for start in dict.fromkeys([self._piece, *seeds]):
+            self._add(candidates.plain_forms(start))
+        if found := self._covers(GOOD, 1):
+            return found
+        for number, (stage, attempts) in enumerate(_STAGES[:effort]):
+            for _ in range(attempts):
+                if (index := self._trouble(stage)) is None:
+                    break
+                for start in dict.fromkeys([self._piece, *seeds]):
+                    self._add(stage(start, self._bench.samples.point(index)))
+            if found := self._covers(GOOD, 3 + number):
+                return found
+        return self._compromise()
+
+    def _add(self, forms: Iterable[Form]) -> None:
+        for form in forms:
+            if form.expression.has(sp.zoo, sp.I, sp.AccumBounds):
+                continue
+            self._tests |= dict.fromkeys(form.tests)
+            if self._measure(form) > LIMIT:
+                self._measure(replace(form, is_stepwise=True))
+
+    def _measure(self, form: Form) -> float:
+        tree = lowered(form.expression, form.is_stepwise)
+        if tree not in self._scores:
+            scores = self._bench.scores(tree, self._truth)
+            if form.validity is not None:
+                scores[~(self._bench.values(form.validity) <= 0)] = np.inf
+            self._scores[tree] = form, np.where(self._points, scores, 0.0)
+        return float(self._scores[tree][1].max())
+
+    def _best_scores(self) -> Floats:
+        return np.min([scores for _, scores in self._scores.values()], axis=0)
+
+    def _trouble(self, stage: Stage) -> int | None:
+        """A point to aim the stage at: one that no form gets right, or else that few do."""
+        inputs = self._bench.samples.columns[h]
+        tried = self._tried.setdefault(stage, np.zeros(len(inputs), bool))
+        table = np.array([scores <= GOOD for _, scores in self._scores.values()])
+        broadest = table[np.argmax(table.sum(axis=1))]
+        is_moderate = np.abs(inputs) < 1e4
+        for trouble in (~table.any(axis=0), ~broadest, self._points * (stage is _STAGES[0][0])):
+            for preferred in (self._bench.samples.is_default, True):
+                (indices,) = np.nonzero(trouble & preferred & ~tried & (is_moderate | ~broadest))
+                if indices.size:
+                    index = _typical(indices, inputs)
+                    tried |= self._alike(index, stage)
+                    return index
+        return None
+
+    def _alike(self, index: int, stage: Stage) -> Mask:
+        """The points at which the stage would come up with the same forms."""
+        same = np.ones(len(self._points), bool)
+        for quantity in [h, *arguments(self._piece)[:_MAX_TESTS]]:
+            values = self._bench.values(quantity)
+            same &= (values > 0) == (values[index] > 0)
+            same &= (np.abs(values) < 0.5) == (abs(values[index]) < 0.5)
+        return same
+
+    def _covers(self, limit: float | Floats, most: int) -> list[Cover]:
+        options = [
+            Option(form, bits(scores <= limit), cost([tree]))
+            for tree, (form, scores) in self._scores.items()
+        ]
+        if not (self._best_scores() <= limit).all():
+            return []
+        tests = list(self._divisions()) if most > 1 else []
+        return covers(bits(self._points), options, tests, min(most, MAX_REGIMES))
+
+    def _divisions(self) -> Iterator[Test]:
+        def test(switch: sp.Expr, is_sign: bool = False, includes_zero: bool = False) -> Test:
+            values = self._bench.values(switch)
+            inside = bits(values <= 0 if includes_zero else values < 0)
+            price = _WHERE_COST * (not is_sign) / 2 + _WHERE_COST + cost([lowered(switch)]) / 2
+            return Test(switch, includes_zero, inside, price, is_sign)
+
+        signs = [sp.Mul(*switches(test, h)[1]) for test in list(self._tests)[: 4 * _MAX_TESTS]]
+        for switch in list(dict.fromkeys([h, *signs]))[:_MAX_TESTS]:
+            yield test(rewritten(switch).expression if switch.is_Add else switch, is_sign=True)
+        for validity in dict.fromkeys(form.validity for form, _ in self._scores.values()):
+            if validity is not None:
+                yield test(validity, includes_zero=True)
+        linear = [a for a in arguments(self._piece) if a.free_symbols != {h} or not linear_parts(a, h)]
+        for quantity in [h, *[a for a in linear if not a.has(sp.Function)][:3]]:
+            for threshold in _THRESHOLDS:
+                yield test(Magnitude(quantity) - threshold)
+                yield test(quantity - threshold)
+                yield test(quantity + threshold)
+
+    def _compromise(self) -> list[Cover]:
+        """Relax until something fits, giving up unusual parameter values first."""
+        best = np.nan_to_num(self._best_scores(), posinf=np.inf)
+        is_default = self._bench.samples.is_default
+        for usual, unusual in ((1, 1), (1, 16), (1, np.inf), (2, np.inf), (64, np.inf), (1e6, np.inf)):
+            limit = np.fmax(_TOLERABLE * np.where(is_default, usual, unusual), 1.5 * best)
+            if found := self._covers(limit, 4 if usual > 1 else MAX_REGIMES):
+                return found
+        form, _ = min(self._scores.values(), key=lambda item: (item[1][is_default] > LIMIT).sum())
+        return [Option(form, 0, 0.0)]
+
+
+def _typical(indices: np.ndarray, inputs: Floats) -> int:
+    """The median of the more numerous sign, so well inside a troubled range."""
+    negative = inputs[indices] < 0
+    side = indices[negative == (2 * negative.sum() > len(indices))]
+    return int(side[np.argsort(inputs[side], kind="stable")[len(side) // 2]])
