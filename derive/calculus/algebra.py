@@ -155,8 +155,12 @@ class Ring:
         parts = []
         for polynomial, side in zip(ratio, (1, -1), strict=True):
             content, found = polynomial.factor()
+            for factor, count in found:
+                # 1 + 0.134145*h**2, not 200000 + 26829*h**2
+                scale = factor.coeffs()[-1] if max(map(abs, factor.coeffs())) > 1000 else fmpq(1)
+                content *= scale ** int(count)
+                parts.append(write(factor / scale) ** (side * int(count)))
             parts.append(sp.Rational(int(content.p), int(content.q)) ** side)
-            parts += [write(factor) ** (side * int(count)) for factor, count in found]
         return sp.Mul(*parts)
 
     def grouped(self, polynomial: Polynomial) -> sp.Expr:

@@ -116,7 +116,7 @@ def _split(
     elif root is not None and at not in (below, above):
         point = settings(sp.Tuple(switch, expression).free_symbols - {variable})
         value = exact.values(at.xreplace({variable: root}), point)
-        ends = (one_sided(side, variable, root, 0, point) for side in (below, above))
+        ends = (_value_at(side, variable, root, point) for side in (below, above))
         at = next(
             (s for s, end in zip((below, above), ends, strict=True) if _match(end, value)), at
         )
@@ -129,7 +129,7 @@ def _defined_side(
     sides = [side for side in (below, above) if side is not sp.nan] or [sp.nan]
     if root is None:
         return sides[0]
-    return min(sides, key=lambda side: side.xreplace({variable: root}).has(sp.nan, sp.zoo))
+    return min(sides, key=lambda side: _is_singular(side, variable, root))
 
 
 def _first_corner(part: sp.Basic) -> sp.Basic | None:
@@ -192,6 +192,20 @@ def one_sided(
     return np.where(growth > 1.5, np.copysign(np.inf, nearer), np.where(growth < 0.6, 0.0, nearer))
 
 
+def _is_singular(tree: sp.Expr, variable: sp.Symbol, root: sp.Expr) -> bool:
+    return tree.xreplace({variable: root}).has(sp.nan, sp.zoo)
+
+
+def _value_at(
+    tree: sp.Expr, variable: sp.Symbol, root: sp.Expr, point: Mapping[sp.Symbol, Floats]
+) -> Floats:
+    """What code for the tree gives at a root; the numerics turn 0/0 into its limit."""
+    if tree.is_infinite:
+        return np.array([float(tree)])
+    found = exact.table([tree], point, definitions={variable: root})[0]
+    return np.where(np.isnan(found), one_sided(tree, variable, root, 0, point), found)
+
+
 def _match(found: Floats, wanted: Floats) -> bool:
     """Equal wherever both are defined."""
     return bool((np.isclose(found, wanted, 1e-12, 0) | np.isnan(found) | np.isnan(wanted)).all())
@@ -229,18 +243,10 @@ def _kink_slope(switch: sp.Expr, below: sp.Expr, above: sp.Expr, variable: sp.Sy
     point = settings(sp.Tuple(switch, below, above).free_symbols - {variable})
     both = Split(switch, below, below, above)
     wanted = least_value(*(one_sided(both, variable, root, side, point) for side in (-1, 1)))
-    for side in (below, above):
-        found = exact.values(side.xreplace({variable: root}), point)
-        if np.isfinite(found).any() and _match(found, wanted) and np.isfinite(wanted).any():
-            is_patched = np.isnan(found) & np.isfinite(wanted)
-            if not is_patched.any():
-                return side
-    for constant in (sp.S.Zero, sp.oo, -sp.oo):
-        if _match(np.array(float(constant)), wanted):
-            return constant
-    for side in (below, above):  # 0/0 there, which the numerics resolve
-        if _match(one_sided(side, variable, root, 0, point), wanted):
-            return side
+    direct = [side for side in (below, above) if not _is_singular(side, variable, root)]
+    for choice in (*direct, sp.S.Zero, sp.oo, -sp.oo, below, above):
+        if _match(_value_at(choice, variable, root, point), wanted):
+            return choice
     rate = derivative(switch, variable)
     return least(_at_root(below, variable, root, -rate), _at_root(above, variable, root, rate))
 
@@ -248,8 +254,7 @@ def _kink_slope(switch: sp.Expr, below: sp.Expr, above: sp.Expr, variable: sp.Sy
 def _at_root(tree: sp.Expr, variable: sp.Symbol, root: sp.Expr, heading: sp.Expr) -> sp.Expr:
     """The tree just beside a root. Where another switch is zero too, the heading decides."""
     if not isinstance(tree, Split):
-        value = tree.xreplace({variable: root})
-        return tree if value.has(sp.nan, sp.zoo) else value
+        return tree if _is_singular(tree, variable, root) else tree.xreplace({variable: root})
     switch = tree.args[0]
     below, at, above = (_at_root(side, variable, root, heading) for side in tree.args[1:])
     rise = (derivative(switch, variable) * heading).xreplace({variable: root})

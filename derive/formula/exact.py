@@ -146,11 +146,6 @@ def value(expression: sp.Basic, point: Mapping[sp.Symbol, Any] | None = None) ->
     return float(values(expression, point or {})[0])
 
 
-def constant(tree: Node) -> float:
-    with ctx.workprec(PRECISIONS[-1]):
-        return _settled(balls([tree], {}, 1)[0][0])
-
-
 def agree(left: Floats, right: Floats, tolerance: float = 1e-11) -> bool:
     """Equal at every point, NaN included, and real at one at least."""
     close = np.isclose(left, right, rtol=tolerance, atol=1e-300, equal_nan=True)

@@ -204,7 +204,7 @@ def _as_written(value: Fraction) -> tuple[Fraction, Fraction]:
         return value, Fraction(1)
     if bottom > 1000 and odd_part < 100:
         return value * odd_part, Fraction(odd_part)
-    if top > 100 and _without_tens(top) == 1:
+    if top > 100 and odd_part > 1 and _without_tens(top) == 1:
         return Fraction(1), 1 / value
     return Fraction(top), Fraction(bottom)
 

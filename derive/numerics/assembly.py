@@ -54,6 +54,8 @@ def reaching(tree: sp.Expr, bench: Bench, points: Mask) -> Iterator[tuple[sp.Exp
 class Fixed(Opaque):
     """A tree whose order of operations has been measured, and so must not change."""
 
+    is_number = False
+
     def __new__(cls, tree: Node) -> "Fixed":
         fixed = sp.Expr.__new__(cls)
         fixed.tree = tree
@@ -81,7 +83,10 @@ class _Writer:
         sides = {at: self.tree(index, at, facts)} if at not in (below, above) else {}
         sides[below] = self.tree(index, below, facts if below == above else {**facts, switch: -1})
         sides[above] = self.tree(index, above, facts if below == above else {**facts, switch: 1})
-        return _split(switch, sides[below], sides[at], sides[above])
+        result = _split(switch, sides[below], sides[at], sides[above])
+        if at not in (below, above) and index:
+            self.notes[result] = "At the kink, the slope of least magnitude between the two sides'."
+        return result
 
     def cover(self, cover: Cover, facts: Facts) -> Node:
         if isinstance(cover, Option):

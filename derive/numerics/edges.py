@@ -1,8 +1,7 @@
 """The edges of a program: enormous h, NaN, and h outside the domain."""
 
 from collections.abc import Sequence
-from functools import reduce
-from itertools import product
+from functools import partial, reduce
 
 import numpy as np
 import sympy as sp
@@ -24,6 +23,8 @@ _H = symbol("h")
 _MAGNITUDES = np.array([2.0**k for k in (34, 44, 56, 66, 90, 120, 127, 200, 300, 400, 600, 1000)])
 _ENORMOUS = np.concatenate([-_MAGNITUDES, _MAGNITUDES]) * 1.5
 _BOUNDS = (10**18, 10**12, 10**9)  # whose square, cube and fourth power fit float32
+_ALGEBRAIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "abs", "where"})
+_NEGLIGIBLE = 1e-8  # out here, only absolute accuracy is sought
 _NAN_WEIGHT = 100  # a NaN is worse than any number of values that are merely off
 
 
@@ -41,7 +42,7 @@ def with_enormous_inputs(program: Program, trees: Sequence[sp.Expr], defaults: P
         for dtype, machine in machines.items():
             info, found = np.finfo(dtype), machine.value(result)
             fits = is_real[index] & (np.abs(_ENORMOUS) < info.max) & ~(np.abs(true) > info.max / 8)
-            is_off = np.abs(found - true) > 1e-3 * np.abs(true) + float(info.tiny) ** 0.5
+            is_off = np.abs(found - true) > 1e-3 * np.abs(true) + _NEGLIGIBLE
             total += int((fits * (is_off + _NAN_WEIGHT * ~np.isfinite(found))).sum())
         return total
 
@@ -50,7 +51,7 @@ def with_enormous_inputs(program: Program, trees: Sequence[sp.Expr], defaults: P
     choices = [program]
     for bound in _BOUNDS:
         repairs = [
-            min(_bounded(program, i, bound), key=lambda p: (faults(i, *p.results), cost(p.results)))
+            min(_bounded(program, i, bound), key=lambda p: (faults(i, *p.results), cost([*p.results, *program.results[:i]])))
             for i in range(len(trees))
         ]
         notes = {**program.notes, **{k: v for repair in repairs for k, v in repair.notes.items()}}
@@ -61,22 +62,28 @@ def with_enormous_inputs(program: Program, trees: Sequence[sp.Expr], defaults: P
 
 
 def _bounded(program: Program, index: int, bound: int) -> list[Program]:
-    limit, one = number(bound), number(1)
+    limit = number(bound)
     inside = node("min", node("max", _H, node("neg", limit)), limit)
+    note = {inside: "Beyond this bound the result is a plain power of h, and its terms overflow."}
 
-    def moved(tree: Node) -> Node:
+    def everywhere(tree: Node) -> Node:
         return rebuild(tree, lambda part: inside if part is _H else part)
 
-    notes = {moved(part): note for part, note in program.notes.items()}
-    notes[inside] = "Beyond this bound the result is a plain power of h, and its terms overflow."
-    core, choices = moved(program.results[index]), []
-    for powers in product((0, 1, -1, 2, -2), repeat=2):
-        result = core
-        for side, power in zip((_H, node("neg", _H)), powers, strict=True):
-            excess = node("max", node("div", side, limit), one)
-            for _ in range(abs(power)):
-                result = node("mul" if power > 0 else "div", result, excess)
-        choices.append(Program((result,), notes))
+    def outside_functions(tree: Node) -> Node:
+        if tree is _H or tree.op not in _ALGEBRAIC:
+            return inside if tree is _H else tree
+        return node(tree.op, *map(outside_functions, tree.args))
+
+    right, left, both = (
+        node("max", node("div", side, limit), number(1))
+        for side in (_H, node("neg", _H), node("abs", _H))
+    )
+    choices = []
+    for moved in (outside_functions, everywhere):
+        notes = {moved(part): text for part, text in program.notes.items()} | note
+        for growth in ([], [right], [left], [both], [right, right], [both, both]):
+            result = reduce(partial(node, "mul"), growth, moved(program.results[index]))
+            choices.append(Program((result,), notes))
     return choices
 
 
@@ -115,7 +122,7 @@ def _reaches(formula: sp.Expr, leaf: sp.Expr, condition: sp.Basic) -> Node:
             here = layout(relation(formula.args[0], 0, evaluate=False))
             is_last = branch == leaf and condition == sp.true
             paths.append(here if is_last else node("and", here, _reaches(branch, leaf, condition)))
-    return reduce(lambda left, right: node("or", left, right), paths)
+    return reduce(partial(node, "or"), paths)
 
 
 def keeping_nan(result: Node, name: str, point: Point) -> Node:

@@ -16,7 +16,7 @@ from derive.formula.exact import Floats
 from derive.formula.functions import FUNCTIONS
 from derive.formula.layout import layout
 from derive.formula.symbols import real_symbol
-from derive.formula.tree import COMPARISONS, Node
+from derive.formula.tree import COMPARISONS, Node, walk
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **{op: getattr(operator, op) for op in (*COMPARISONS, "add", "sub", "mul", "neg", "pow")},
@@ -26,6 +26,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "where": np.where,
     "isnan": np.isnan,
 }
+_MONOMIAL = frozenset({"symbol", "number", "constant", "pi", "mul", "div", "neg", "abs"})
 _ROUNDING = 0.5  # of eps: one correctly rounded operation
 _LIBRARY = 1.2  # numpy's vectorised functions, which stray further in float32
 
@@ -121,7 +122,9 @@ class Machine:
             case "polynomial":
                 terms = np.array(tree.payload[::-1])
                 return (np.polyval(np.polyder(terms), first),), np.polyval(abs(terms), abs(first))
-        gain = Machine({"u": first}, self._dtype).value(_slope(tree.op))
+        # Rounding a*h is as if h had been rounded, which the unit allows for.
+        is_scaled_input = all(part.op in _MONOMIAL for part in walk(tree.args))
+        gain = 0 if is_scaled_input else Machine({"u": first}, self._dtype).value(_slope(tree.op))
         return (gain,), (_ROUNDING if tree.op == "sqrt" else _LIBRARY) * result
 
 

@@ -15,9 +15,9 @@ from derive.formula.special import Phi, erfc, log1p, sigmoid, softplus
 from derive.formula.tree import Node, node, number, rebuild, symbol_names, walk
 
 # Roughly in multiples of one addition over an array.
-_COSTS = {"div": 2.0, "where": 3.0, "sqrt": 3.0, "pow": 16.0, "neg": 0.5, "exp": 9.0, "erfcx": 20.0}
+_COSTS = {"div": 2.0, "where": 3.0, "sqrt": 3.0, "pow": 22.0, "neg": 0.5, "exp": 12.0, "erfcx": 24.0}
 _CHEAP = frozenset("add sub mul abs min max sign lt le gt ge eq ne and or isnan".split())  # noqa: SIM905
-_FUNCTION_COST = 12.0
+_FUNCTION_COST = 15.0
 _SCALAR_COST = 0.2  # arithmetic on parameters alone, which only lengthens the code
 _ARRAYS = frozenset({"h", "y", "t", "slope", "upstream"})
 
@@ -28,8 +28,21 @@ class Magnitude(Opaque):
     nargs = 1
     is_nonnegative = True
 
+    @classmethod
+    def eval(cls, u: sp.Expr) -> sp.Expr | None:
+        return cls(-u) if u.could_extract_minus_sign() else None
+
     def laid_out(self) -> Node:
         return node("abs", layout(self.args[0]))
+
+
+class Constant(Opaque):
+    """An irrational number as one float: np.sqrt(2) would also promote float32."""
+
+    nargs = 1
+
+    def laid_out(self) -> Node:
+        return node("constant", layout(self.args[0]), payload=exact.value(self.args[0]))
 
 
 class Bound(Opaque):
@@ -106,7 +119,7 @@ def spelt_out(expression: sp.Expr, shares_decay: bool = False) -> sp.Expr:
 @lru_cache(maxsize=4096)
 def lowered(expression: sp.Expr, is_stepwise: bool = False) -> Node:
     """With `is_stepwise`, a/(b*c) is a/b/c, which overflows later."""
-    tree = layout(_one_exponential(spelt_out(expression)))
+    tree = layout(_with_constants(_one_exponential(spelt_out(expression))))
     return rebuild(rebuild(tree, _stepwise) if is_stepwise else tree, _simplified)
 
 
@@ -120,6 +133,19 @@ def _one_exponential(expression: sp.Expr) -> sp.Expr:
         if k * u in exponentials
     }
     return expression.xreplace(powers)
+
+
+def _with_constants(part: sp.Basic) -> sp.Basic:
+    if isinstance(part, sp.Expr) and part.is_number and not part.has(Opaque):
+        if part.is_Number or part == sp.pi:
+            return part
+        return -_with_constants(-part) if part.could_extract_minus_sign() else Constant(part)
+    operands = part.args
+    if part.is_Mul or part.is_Add:
+        numbers = [arg for arg in operands if arg.is_number and not arg.has(Opaque)]
+        operands = (part.func(*numbers), *(arg for arg in operands if arg not in numbers))
+    converted = tuple(map(_with_constants, operands))
+    return part if converted == operands else part.func(*converted)
 
 
 def _stepwise(tree: Node) -> Node:
@@ -137,24 +163,11 @@ def _stepwise(tree: Node) -> Node:
 
 def _simplified(tree: Node) -> Node:
     """Changes that leave the result as it is, or nearly, and make it quicker."""
-    if tree.args and not symbol_names([tree]) and tree.op not in ("sum", "constant"):
-        return _folded(tree)
-    if tree.op == "pow":
+    if tree.op == "pow" and symbol_names([tree]):
         return _power(*tree.args)
     if tree.op == "where":
         return _choice(*tree.args)
     return tree
-
-
-def _folded(tree: Node) -> Node:
-    """An irrational constant as one float: np.sqrt(2) would promote float32."""
-    exact_form = rebuild(tree, lambda part: part.args[0] if part.op == "constant" else part)
-    ops = {part.op for part in walk([exact_form])}
-    if ops <= {"number", "neg", "div", "inf"} or ops & {"sum", "nan", "inf", "where", "lt", "gt", "eq"}:
-        return tree
-    if tree.op == "neg":
-        return tree
-    return node("constant", exact_form, payload=exact.constant(exact_form))
 
 
 def _power(base: Node, exponent: Node) -> Node:

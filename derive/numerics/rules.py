@@ -71,10 +71,10 @@ RULES = (
     Rule("centred Phi", 2 * Phi(u) - 1, _erf(u / sqrt(2))),
     Rule("cos near 1", 1 - cos(u), 2 * sin(u / 2) ** 2),
     Rule("cos near -1", 1 + cos(u), 2 * cos(u / 2) ** 2),
-    Rule("sin near 1", 1 - sin(u), (sin(u / 2) - cos(u / 2)) ** 2),
-    Rule("sin near -1", 1 + sin(u), (sin(u / 2) + cos(u / 2)) ** 2),
-    Rule("double sin near 1", 1 - 2 * sin(u) * cos(u), (sin(u) - cos(u)) ** 2),
-    Rule("double sin near -1", 1 + 2 * sin(u) * cos(u), (sin(u) + cos(u)) ** 2),
+    Rule("sin near 1", 1 - sin(u), 2 * sin(u / 2 - pi / 4) ** 2),
+    Rule("sin near -1", 1 + sin(u), 2 * sin(u / 2 + pi / 4) ** 2),
+    Rule("double sin near 1", 1 - 2 * sin(u) * cos(u), 2 * sin(u - pi / 4) ** 2),
+    Rule("double sin near -1", 1 + 2 * sin(u) * cos(u), 2 * sin(u + pi / 4) ** 2),
     Rule("sin squared near 1", 1 - sin(u) ** 2, cos(u) ** 2),
     Rule("cos squared near 1", 1 - cos(u) ** 2, sin(u) ** 2),
     Rule("sin gap", sin(u) - sin(v), 2 * cos((u + v) / 2) * sin((u - v) / 2)),
@@ -144,7 +144,7 @@ def _occurrences(part: sp.Expr) -> Iterator[tuple[Rule, Binding, sp.Expr, sp.Exp
             for rule in (rule for rule in rules if rule.before.is_Mul and power.is_positive):
                 for bound in matches(rule.before, first * base, {}):
                     yield rule, bound, part / first / base, sp.S.Zero
-    else:
+    elif not part.is_Add:
         is_inverse = part.is_Pow and part.exp.is_Integer and part.exp < 0
         subject = 1 / part.base if is_inverse else part
         for rule in (rule for rule in rules if rule.before.func == subject.func):

@@ -16,7 +16,7 @@ Mask = npt.NDArray[np.bool_]
 
 SMALLEST, LARGEST = 1e-30, 1e9  # the magnitudes of h for which accuracy is promised
 # (from, to, points per sign). Dense enough to see exp overflow a few percent too early.
-_BANDS = ((SMALLEST, 1e-6, 14), (1e-6, 0.03, 20), (0.03, 1000, 200), (1000, LARGEST, 26))
+_BANDS = ((SMALLEST, 1e-6, 14), (1e-6, 0.03, 20), (0.03, 1000, 200), (1000, LARGEST, 40))
 _BESIDE = np.geomspace(3e-5, 1, 14)  # distances from a root or a kink
 _TARGETS = (0.0, 0.0, 1.0, 1.0, -1.0, 0.25, 0.875, 3.0)
 
@@ -50,13 +50,16 @@ def _line(rng: np.random.Generator, thinning: int = 1) -> Floats:
     return np.concatenate([[0.0], *bands]).astype(np.float32).astype(float)
 
 
-def _moved(default: float, count: int, rng: np.random.Generator, is_wild: bool) -> Floats:
+def _moved(default: float, inputs: Floats, rng: np.random.Generator, is_wild: bool) -> Floats:
+    count = len(inputs)
     sizes = np.array([0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 2.8]) * (default or 0.5)
     values = rng.choice(sizes, count) * rng.uniform(1, 1.4, count)
     if not is_wild:
         return values
     values *= rng.choice([1, 1, 1, 1, -1, -1, -1, 1 / 32, 12], count)
-    return np.where(rng.random(count) < 0.06, rng.choice([0.0, 0.0, 1.0, -1.0], count), values)
+    # Not in the tails, where a factor of exactly 0 would meet an overflow.
+    is_special = (rng.random(count) < 0.1) & (np.abs(inputs) > 1e-3) & (np.abs(inputs) < 4)
+    return np.where(is_special, rng.choice([0.0, 0.0, 1.0, -1.0], count), values)
 
 
 def _around(place: sp.Expr, columns: Mapping[sp.Symbol, Floats], rng: np.random.Generator) -> dict[sp.Symbol, Floats]:
@@ -84,7 +87,7 @@ def sample(
         if has_target:
             block[t] = rng.choice(_TARGETS, len(inputs))
         for symbol, value in defaults.items():
-            other = _moved(value, len(inputs), rng, kind == "wild")
+            other = _moved(value, inputs, rng, kind == "wild")
             block[symbol] = np.full(len(inputs), value) if kind == "default" else other
         zeros = {s: np.zeros(8) if s == h else column[-8:] for s, column in block.items()}
         parts = [block, zeros, *(_around(place, block, rng) for place in places if place != 0)]

@@ -21,7 +21,6 @@ from derive.numerics.floats import Machine
 from derive.numerics.lowering import Magnitude, cost, lowered
 from derive.numerics.reference import LIMIT, Truth
 from derive.numerics.regimes import MAX_REGIMES, Cover, Option, Test, bits, covers
-from derive.numerics.rules import rewritten
 from derive.numerics.samples import Mask, Samples
 from derive.numerics.series import arguments
 
@@ -30,6 +29,7 @@ GOOD = 6.0
 _TOLERABLE = 9.0
 _THRESHOLDS = tuple(map(sp.Rational, "1/8 1/4 1/2 3/4 1 3/2 2 3 4 8 16 32 64 1024".split()))  # noqa: SIM905
 _WHERE_COST = 5.0
+_DEAR = 36.0  # a form that costs more is worth a second look, even if it is accurate
 _MAX_TESTS = 12
 Stage = Callable[[sp.Expr, Point], Iterator[Form]]
 # Each stage, and at how many troublesome points it is tried.
@@ -82,7 +82,7 @@ class Search:
         """`seeds` are other ways to write the piece; `effort` limits the stages."""
         for start in dict.fromkeys([self._piece, *seeds]):
             self._add(candidates.plain_forms(start))
-        if found := self._covers(GOOD, 1):
+        if (found := self._covers(GOOD, 1)) and found[0].cost < _DEAR:
             return found
         for number, (stage, attempts) in enumerate(_STAGES[:effort]):
             for _ in range(attempts):
@@ -158,7 +158,7 @@ class Search:
 
         signs = [sp.Mul(*switches(test, h)[1]) for test in list(self._tests)[: 4 * _MAX_TESTS]]
         for switch in list(dict.fromkeys([h, *signs]))[:_MAX_TESTS]:
-            yield test(rewritten(switch).expression if switch.is_Add else switch, is_sign=True)
+            yield test(switch, is_sign=True)
         for validity in dict.fromkeys(form.validity for form, _ in self._scores.values()):
             if validity is not None:
                 yield test(validity, includes_zero=True)
