@@ -1,0 +1,48 @@
+"""The delta rule for any activation: derived, explained, and emitted as accurate code."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from derive.errors import CheckError, DeriveError
+from derive.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from derive.api import generate, load
+    from derive.calculus.rule import DeltaRule, delta_rule
+    from derive.teaching.exercises import exercises
+    from derive.teaching.explain import explain
+    from derive.teaching.grading import grade
+
+__all__ = [
+    "CheckError",
+    "DeltaRule",
+    "DeriveError",
+    "__version__",
+    "delta_rule",
+    "exercises",
+    "explain",
+    "generate",
+    "grade",
+    "load",
+]
+
+# Imported on first use, so that each command loads only what it needs.
+_HOMES = {
+    "DeltaRule": "calculus.rule",
+    "delta_rule": "calculus.rule",
+    "generate": "api",
+    "load": "api",
+    "explain": "teaching.explain",
+    "grade": "teaching.grading",
+    "exercises": "teaching.exercises",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'derive' has no attribute '{name}'")
+    return getattr(import_module(f"derive.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -39,6 +39,7 @@ class Reading:
     formula: sp.Expr  # in h, or for a loss in y and t
     parameters: Mapping[str, float | None]  # by their names in code; None where no default is given
     is_named: bool  # by the user or the catalogue
+    source: str = ""  # as typed
 
 
 def parameter_values(params: Mapping[str, float]) -> dict[str, float]:
@@ -69,7 +70,7 @@ def read_activation(source: str | sp.Expr, params: Mapping[str, float] | None = 
     given = parameter_values(heading.defaults) | given
     variable = _variable(formula, heading, given)
     reading = _renamed(heading.name, "activation", formula, {variable: h}, given)
-    return _without_peaks(reading)
+    return _without_peaks(replace(reading, source=text))
 
 
 def read_loss(
@@ -90,9 +91,8 @@ def read_loss(
     if output not in used:
         raise DeriveError("the loss does not depend on the output: write it in y and the target t")
     variables = {real_symbol(output): y, real_symbol(target): t}
-    return _renamed(
-        heading.name, "loss", formula, variables, parameter_values(heading.defaults) | given
-    )
+    given = parameter_values(heading.defaults) | given
+    return replace(_renamed(heading.name, "loss", formula, variables, given), source=text)
 
 
 @cache
@@ -138,7 +138,7 @@ def _from_catalogue(
     entry: catalogue.Entry, typed: str, formula: str, given: Mapping[str, float]
 ) -> Reading:
     parameters = {name: given.get(name, default) for name, default in entry.defaults.items()}
-    return Reading(file_stem(typed), catalogue_formula(formula), parameters, is_named=True)
+    return Reading(file_stem(typed), catalogue_formula(formula), parameters, True, typed)
 
 
 def _parsed(

@@ -101,7 +101,9 @@ class _Writer:
         if isinstance(switch, Magnitude):
             result = _split(switch.args[0], outside, inside, outside)
         else:
-            result = _split(switch, inside, inside if cover.test.includes_zero else outside, outside)
+            result = _split(
+                switch, inside, inside if cover.test.includes_zero else outside, outside
+            )
         if not {inside, outside} <= set(walk([result])) or not inside.args:
             self.notes[result] = self.notes.get(inside) or self.notes.get(outside, "")
         return result
@@ -155,7 +157,9 @@ def accurate(
         masks: dict[sp.Expr, Mask] = {}
         for leaf, points in reaching(tree, bench, np.ones(len(bench.samples), bool)):
             masks[leaf] = masks.get(leaf, False) | points
-        searches |= {(index, leaf): Search(bench, truth, leaf, mask) for leaf, mask in masks.items()}
+        searches |= {
+            (index, leaf): Search(bench, truth, leaf, mask) for leaf, mask in masks.items()
+        }
     if all(search.is_good_as_derived for search in searches.values()) and not seeds:
         options = {slot: search.as_derived() for slot, search in searches.items()}
     else:
@@ -181,7 +185,9 @@ def accurate(
             ]
             notes = {part: note for part, note in writer.notes.items() if note and part.args}
             if as_typed is not None:
-                yield Program((as_typed, *results[1:]), {k: v for k, v in notes.items() if k is not as_typed})
+                yield Program(
+                    (as_typed, *results[1:]), {k: v for k, v in notes.items() if k is not as_typed}
+                )
             yield Program(tuple(results), notes)
 
     def price(program: Program) -> float:
@@ -193,7 +199,9 @@ def accurate(
     return cheapest(_descended(options, lambda choices: price(cheapest(choices))))
 
 
-def _descended(options: Mapping[Slot, list[Cover]], price: Callable[[Mapping[Slot, Cover]], float]) -> dict[Slot, Cover]:
+def _descended(
+    options: Mapping[Slot, list[Cover]], price: Callable[[Mapping[Slot, Cover]], float]
+) -> dict[Slot, Cover]:
     """Choices improved one slot at a time, from each option of the slot that has most."""
     first = max(reversed(list(options)), key=lambda slot: len(options[slot]))
     results = []
@@ -201,6 +209,6 @@ def _descended(options: Mapping[Slot, list[Cover]], price: Callable[[Mapping[Slo
         choices = {slot: found[0] for slot, found in options.items()} | {first: start}
         for slot, found in options.items():
             if slot != first and found[1:]:
-                choices[slot] = min(found, key=lambda cover: price({**choices, slot: cover}))  # noqa: B023
+                choices[slot] = min(found, key=lambda cover: price({**choices, slot: cover}))
         results.append(choices)
     return min(results, key=price)

@@ -49,10 +49,14 @@ def _note(found: Rewriting) -> str:
 
 def _capped(form: Form) -> Iterator[Form]:
     """Where the result has saturated, a growing exponential may stop growing."""
-    growing = [e for e in form.expression.atoms(sp.exp) if e.has(h) and not e.args[0].is_nonpositive]
+    growing = [
+        e for e in form.expression.atoms(sp.exp) if e.has(h) and not e.args[0].is_nonpositive
+    ]
     innermost = [e for e in growing if not e.args[0].has(sp.exp, Magnitude)]
     innermost = [e for e in innermost if all(p.exp.is_Rational for p in e.atoms(sp.Pow))]
-    powers = [p for e in form.expression.atoms(sp.exp) for p in e.atoms(sp.Pow) if not p.exp.is_Rational]
+    powers = [
+        p for e in form.expression.atoms(sp.exp) for p in e.atoms(sp.Pow) if not p.exp.is_Rational
+    ]
     for ceiling in _CEILINGS if innermost or powers else ():
         capped = {power: Bound(power, -sp.oo, 2**ceiling) for power in powers if power.has(h)}
         for exponential in innermost:

@@ -51,14 +51,22 @@ def with_enormous_inputs(program: Program, trees: Sequence[sp.Expr], defaults: P
     choices = [program]
     for bound in _BOUNDS:
         repairs = [
-            min(_bounded(program, i, bound), key=lambda p: (faults(i, *p.results), cost([*p.results, *program.results[:i]])))
+            min(
+                _bounded(program, i, bound),
+                key=lambda p: (faults(i, *p.results), cost([*p.results, *program.results[:i]])),
+            )
             for i in range(len(trees))
         ]
         notes = {**program.notes, **{k: v for repair in repairs for k, v in repair.notes.items()}}
         repaired = [repair.results[0] for repair in repairs]
-        needed = [new if faults(i, old) else old for i, (old, new) in enumerate(zip(program.results, repaired, strict=True))]
+        needed = [
+            new if faults(i, old) else old
+            for i, (old, new) in enumerate(zip(program.results, repaired, strict=True))
+        ]
         choices += [Program(tuple(repaired), notes), Program(tuple(needed), notes)]
-    return min(choices, key=lambda p: (sum(map(faults, range(len(trees)), p.results)), cost(p.results)))
+    return min(
+        choices, key=lambda p: (sum(map(faults, range(len(trees)), p.results)), cost(p.results))
+    )
 
 
 def _bounded(program: Program, index: int, bound: int) -> list[Program]:
@@ -93,9 +101,13 @@ def with_domain(program: Program, formula: sp.Expr, bench: Bench) -> Program:
     results = list(program.results)
     for index, result in enumerate(results):
         for test, outside in _violations(formula, bench):
-            if not np.isnan(np.broadcast_to(bench.wide.value(result), outside.shape)[outside]).all():
+            if not np.isnan(
+                np.broadcast_to(bench.wide.value(result), outside.shape)[outside]
+            ).all():
                 result = node("where", test, nan, result)
-        results[index] = keeping_nan(result, "h", {s: c[0] for s, c in bench.samples.columns.items()})
+        results[index] = keeping_nan(
+            result, "h", {s: c[0] for s, c in bench.samples.columns.items()}
+        )
     return Program(tuple(results), program.notes)
 
 

@@ -20,7 +20,9 @@ _SCALES = (1.0, 0.0, 0.3, 0.7, 1.9, 7.0, 300.0)  # of each default, in turn
 
 def from_output(form: sp.Expr, shape: Shape, defaults: Point) -> Program:
     nearby = {
-        symbol: np.array([v * (scale if other == symbol else 1) for other in defaults for scale in _SCALES])
+        symbol: np.array(
+            [v * (scale if other == symbol else 1) for other in defaults for scale in _SCALES]
+        )
         for symbol, default in defaults.items()
         for v in [default or 0.5]
     }
@@ -33,7 +35,9 @@ def from_output(form: sp.Expr, shape: Shape, defaults: Point) -> Program:
 def _without_negative_roots(part: sp.Expr) -> sp.Expr:
     """Rounding can leave y a hair outside its range, and a radicand below 0."""
     if part.is_Pow and not part.exp.is_Integer and part.base.is_Add and not part.base.is_positive:
-        is_exact = all(term.is_number or term in (y, -y, abs(y), -abs(y)) for term in part.base.args)
+        is_exact = all(
+            term.is_number or term in (y, -y, abs(y), -abs(y)) for term in part.base.args
+        )
         return part if is_exact else Bound(part.base, 0, sp.oo) ** part.exp
     return part
 
@@ -53,7 +57,9 @@ def _special_points(
             if known.size and known[0] == 0:
                 points[root] = sp.S.Zero
     flats = [branch.formula for branch in shape.branches if branch.slope == 0]
-    wanted = {j.values[1]: j.slope for j in shape.joints if not j.is_jump} | dict.fromkeys(flats, sp.S.Zero)
+    wanted = {j.values[1]: j.slope for j in shape.joints if not j.is_jump} | dict.fromkeys(
+        flats, sp.S.Zero
+    )
     for place, slope in wanted.items():
         true = exact.values(slope, nearby)
         found = exact.table([form], nearby, definitions={y: place})[0]

@@ -45,13 +45,22 @@ class _Scaling:
     """h in terms of a bounded stand-in, also called h, and the layer's peak."""
 
     def __init__(self, formula: sp.Expr) -> None:
-        inside = (e.args[0] for total in sp.ordered(formula.atoms(Total)) for e in sp.ordered(total.atoms(sp.exp)))
-        rate = next((line[1] for u in inside if (line := linear_parts(u, h)) and line[1] != 0), None)
+        inside = (
+            e.args[0]
+            for total in sp.ordered(formula.atoms(Total))
+            for e in sp.ordered(total.atoms(sp.exp))
+        )
+        rate = next(
+            (line[1] for u in inside if (line := linear_parts(u, h)) and line[1] != 0), None
+        )
         self.net_input, self.meanings, self.notes = h, {}, {}
         if rate is not None:
             peak = lowered(Peak(rate * h))
             self.net_input = (h + _PEAK) / rate
-            self.meanings = {symbol("h"): node("sub", lowered(rate * h), peak), symbol("_peak"): peak}
+            self.meanings = {
+                symbol("h"): node("sub", lowered(rate * h), peak),
+                symbol("_peak"): peak,
+            }
             note = "Shifted so that the largest exponent is 0."
         else:
             peak = lowered(Peak(sp.Abs(h)))
@@ -70,7 +79,9 @@ class _Scaling:
 
     def tree(self, expression: sp.Expr) -> Node:
         form = expression if self.net_input == h else self.cancelled(expression)
-        form = everywhere(rewritten(form).expression, lambda part: shortest(part, merged_powers(part)))
+        form = everywhere(
+            rewritten(form).expression, lambda part: shortest(part, merged_powers(part))
+        )
         return rebuild(lowered(form), lambda part: self.meanings.get(part, part))
 
     def program(self, *expressions: sp.Expr) -> Program:
@@ -82,7 +93,11 @@ def layer_plan(rule: DeltaRule) -> Plan:
     formula, scaling = rule.formula, _Scaling(rule.formula)
     is_smooth = not formula.has(sp.Abs, sp.sign, sp.Max, sp.Min, sp.Piecewise)
     slope = derivative if is_smooth else _kinked_slope
-    times = rule.jacobian.times if is_smooth else partial(layer.pullback, expression=formula, slope=slope)
+    times = (
+        rule.jacobian.times
+        if is_smooth
+        else partial(layer.pullback, expression=formula, slope=slope)
+    )
 
     def from_h(expression: sp.Expr) -> sp.Expr:
         """y may have underflowed to 0, where its logarithm has not."""
@@ -92,13 +107,18 @@ def layer_plan(rule: DeltaRule) -> Plan:
         symbols = map(real_symbol, rule.activation.parameters)
         rates = (factored(layer.by_parameter(formula, p, slope) / formula) for p in symbols)
         is_positive = formula.is_positive
-        return [factored(vector * y) * r if is_positive else vector * factored(r * formula) for r in rates]
+        return [
+            factored(vector * y) * r if is_positive else vector * factored(r * formula)
+            for r in rates
+        ]
 
     loss_slope = rule.loss_slope
     if rule.loss.formula.has(sp.Abs, sp.Max, sp.Min, sp.Piecewise):
         loss_slope = _kinked_slope(rule.loss.formula, y)
     delta = times(loss_slope)
-    delta = sp.Add(*(shortest(term, factored(term, grouped=True)) for term in sp.Add.make_args(delta)))
+    delta = sp.Add(
+        *(shortest(term, factored(term, grouped=True)) for term in sp.Add.make_args(delta))
+    )
     return Plan(
         value=scaling.program(formula),
         value_and_slope=None,

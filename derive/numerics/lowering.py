@@ -15,7 +15,15 @@ from derive.formula.special import Phi, erfc, log1p, sigmoid, softplus
 from derive.formula.tree import Node, node, number, rebuild, symbol_names, walk
 
 # Roughly in multiples of one addition over an array.
-_COSTS = {"div": 2.0, "where": 3.0, "sqrt": 3.0, "pow": 22.0, "neg": 0.5, "exp": 12.0, "erfcx": 24.0}
+_COSTS = {
+    "div": 2.0,
+    "where": 3.0,
+    "sqrt": 3.0,
+    "pow": 22.0,
+    "neg": 0.5,
+    "exp": 12.0,
+    "erfcx": 24.0,
+}
 _CHEAP = frozenset("add sub mul abs min max sign lt le gt ge eq ne and or isnan".split())  # noqa: SIM905
 _FUNCTION_COST = 15.0
 _SCALAR_COST = 0.2  # arithmetic on parameters alone, which only lengthens the code
@@ -73,7 +81,9 @@ class Power(Opaque):
 
 def _unsigned(u: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """(c, v) with u = c*v, the same v for u, -u and 2*u."""
-    scale, rest = u.as_content_primitive() if u.is_Add else u.as_independent(*u.free_symbols, as_Add=False)
+    scale, rest = (
+        u.as_content_primitive() if u.is_Add else u.as_independent(*u.free_symbols, as_Add=False)
+    )
     return (-scale, -rest) if rest.could_extract_minus_sign() else (scale, rest)
 
 

@@ -75,7 +75,9 @@ class Orientation:
 
         try:
             ring = Ring(expression, is_inverted=is_large)
-            product = ring.factors(ring.reduced(expression), ring.grouped if is_grouped else ring.expression)
+            product = ring.factors(
+                ring.reduced(expression), ring.grouped if is_grouped else ring.expression
+            )
         except TooLarge:
             return expression
         conjugated = sp.Mul(*map(self._conjugated, factors_of(product)))

@@ -1,11 +1,11 @@
 """From a rule to every program that a module needs.
 
-    trees        each result as a decision tree with smooth pieces   (calculus)
-    samples      where to measure, and the true values there         samples.py, reference.py
-    forms        other ways to write each piece                      candidates.py
-    regimes      the fewest, cheapest forms that are accurate        search.py, regimes.py
-    assembly     one program, sharing work between its results       assembly.py, lowering.py
-    edges        enormous h, NaN, and the domain                     edges.py
+trees        each result as a decision tree with smooth pieces   (calculus)
+samples      where to measure, and the true values there         samples.py, reference.py
+forms        other ways to write each piece                      candidates.py
+regimes      the fewest, cheapest forms that are accurate        search.py, regimes.py
+assembly     one program, sharing work between its results       assembly.py, lowering.py
+edges        enormous h, NaN, and the domain                     edges.py
 """
 
 from collections.abc import Mapping, Sequence
@@ -115,7 +115,9 @@ def _composed(rule: DeltaRule) -> tuple[Program, Program, Program]:
     is_linear = rule.derivative == 1 and not rule.formula.has(sp.Piecewise)
     delta = rate if is_linear else node("mul", rate, symbol("slope"))
     terms = (node("mul", rate, symbol(f"dy_d{name}")) for name in rule.activation.parameters)
-    return tuple(Program(results, by_output.notes) for results in ((error,), (delta,), tuple(terms)))  # type: ignore[return-value]
+    return tuple(
+        Program(results, by_output.notes) for results in ((error,), (delta,), tuple(terms))
+    )  # type: ignore[return-value]
 
 
 def _in_output(tree: Node) -> Node:

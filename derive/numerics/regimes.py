@@ -81,7 +81,9 @@ def covers(points: int, options: Sequence[Option], tests: Sequence[Test], most: 
                 if all(best(*side) for side in sorted(order, key=lambda side: side[1])):
                     first, second = (best(*side) for side in order)
                     assert first and second
-                    found.append(Division(test, first, second, test.cost + first.cost + second.cost))
+                    found.append(
+                        Division(test, first, second, test.cost + first.cost + second.cost)
+                    )
         return found
 
     def promising(part: int, regimes: int) -> list[Test]:

@@ -38,16 +38,16 @@ class Samples:
         return Samples(columns, self.is_default)
 
 
-def _line(rng: np.random.Generator, thinning: int = 1) -> Floats:
+def _line(rng: np.random.Generator) -> Floats:
     """One point in each of many equal steps of log|h|, for both signs, and 0."""
     bands = [
         sign * low * (high / low) ** ((np.arange(n) + rng.random(n)) / n)
-        for low, high, count in _BANDS
+        for low, high, n in _BANDS
         for sign in (-1, 1)
-        for n in [count // thinning]
     ]
-    # Rounded, since the last bit of a power differs between processors.
-    return np.concatenate([[0.0], *bands]).astype(np.float32).astype(float)
+    # The last bit of a power differs between processors, so the low bits are drawn afresh.
+    rounded = np.concatenate([[0.0], *bands]).astype(np.float32).astype(float)
+    return rounded * (1 + rng.random(len(rounded)) / 2**26)
 
 
 def _moved(default: float, inputs: Floats, rng: np.random.Generator, is_wild: bool) -> Floats:
@@ -62,7 +62,9 @@ def _moved(default: float, inputs: Floats, rng: np.random.Generator, is_wild: bo
     return np.where(is_special, rng.choice([0.0, 0.0, 1.0, -1.0], count), values)
 
 
-def _around(place: sp.Expr, columns: Mapping[sp.Symbol, Floats], rng: np.random.Generator) -> dict[sp.Symbol, Floats]:
+def _around(
+    place: sp.Expr, columns: Mapping[sp.Symbol, Floats], rng: np.random.Generator
+) -> dict[sp.Symbol, Floats]:
     """Rows with h moved onto a place, where float32 can hold it, and to either side."""
     offsets = np.concatenate([-_BESIDE, _BESIDE, [0.0, 0.0]])
     chosen = rng.integers(len(columns[h]), size=len(offsets))
@@ -77,12 +79,11 @@ def _around(place: sp.Expr, columns: Mapping[sp.Symbol, Floats], rng: np.random.
 def sample(
     defaults: Point, places: Sequence[sp.Expr], has_target: bool, seed: int, is_search: bool
 ) -> Samples:
-    """The line at the defaults and at other values; a search tries other signs and sizes too."""
+    """The line at the defaults; for a search, also with other parameters at every point."""
     rng = np.random.default_rng(seed)
     blocks, is_default = [], []
-    kinds = ["default", *(["moved", "wild"] if is_search else ["moved"]) * bool(defaults)]
-    for kind in kinds:
-        inputs = _line(rng, 1 if is_search else 2)
+    for kind in ("default", "moved", "wild") if is_search and defaults else ("default",):
+        inputs = _line(rng)
         block = {h: inputs}
         if has_target:
             block[t] = rng.choice(_TARGETS, len(inputs))

@@ -162,7 +162,9 @@ class Search:
         for validity in dict.fromkeys(form.validity for form, _ in self._scores.values()):
             if validity is not None:
                 yield test(validity, includes_zero=True)
-        linear = [a for a in arguments(self._piece) if a.free_symbols != {h} or not linear_parts(a, h)]
+        linear = [
+            a for a in arguments(self._piece) if a.free_symbols != {h} or not linear_parts(a, h)
+        ]
         for quantity in [h, *[a for a in linear if not a.has(sp.Function)][:3]]:
             for threshold in _THRESHOLDS:
                 yield test(Magnitude(quantity) - threshold)
@@ -173,7 +175,14 @@ class Search:
         """Relax until something fits, giving up unusual parameter values first."""
         best = np.nan_to_num(self._best_scores(), posinf=np.inf)
         is_default = self._bench.samples.is_default
-        for usual, unusual in ((1, 1), (1, 16), (1, np.inf), (2, np.inf), (64, np.inf), (1e6, np.inf)):
+        for usual, unusual in (
+            (1, 1),
+            (1, 16),
+            (1, np.inf),
+            (2, np.inf),
+            (64, np.inf),
+            (1e6, np.inf),
+        ):
             limit = np.fmax(_TOLERABLE * np.where(is_default, usual, unusual), 1.5 * best)
             if found := self._covers(limit, 4 if usual > 1 else MAX_REGIMES):
                 return found

@@ -112,7 +112,9 @@ def _variables(expression: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
         yield 1 / quantity, (1 / z - offset) / rate
 
 
-def whole_series(expression: sp.Expr, point: Point) -> Iterator[tuple[sp.Expr, sp.Expr, sp.Rational]]:
+def whole_series(
+    expression: sp.Expr, point: Point
+) -> Iterator[tuple[sp.Expr, sp.Expr, sp.Rational]]:
     """(form, quantity, radius): the form holds while |quantity| is below the radius."""
     for quantity, inverse in _variables(expression):
         small = exact.value(quantity, point)
@@ -121,7 +123,10 @@ def whole_series(expression: sp.Expr, point: Point) -> Iterator[tuple[sp.Expr, s
         in_z = everywhere(expression.xreplace({h: inverse}), _plain_arguments)
         side = -1 if small < 0 else 1
         for radius in RADII:
-            if radius >= abs(small) and (form := _expanded(in_z, float(radius), quantity, side)) is not None:
+            if (
+                radius >= abs(small)
+                and (form := _expanded(in_z, float(radius), quantity, side)) is not None
+            ):
                 yield form, quantity, radius
 
 

@@ -1,0 +1,73 @@
+"""The command: arguments in, an exit status out."""
+
+import argparse
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from derive.commands import catalogue, generate, teach, verify
+from derive.errors import CheckError, DeriveError
+from derive.version import VERSION
+
+_EXAMPLES = """\
+examples:
+  derive logistic tanh                           print each rule, write generated/logistic.py, ...
+  derive 'swish = h*sigmoid(b*h)' --param b=1    any formula: plain, Python, Unicode or LaTeX
+  derive logistic --loss cross_entropy           any loss, by name or as a formula in y and t
+  derive mish --backend numba                    also torch and jax
+
+other commands, each with its own --help:
+  derive explain tanh                            the derivation, step by step
+  derive grade logistic '(t-y) y (1-y) x'        check an answer and name its mistake
+  derive exercises --count 5 --seed 1            a problem sheet
+  derive list                                    the catalogue
+  derive verify                                  which modules are current, stale or edited
+
+exit status: 0 done; 1 a wrong answer, a failed check or a stale module; 2 input refused
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        arguments = _parsed(_with_formulas_shielded(sys.argv[1:] if argv is None else argv))
+        status = arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Or Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (DeriveError, OSError) as error:
+        print(f"derive: {error}", file=sys.stderr)
+        return 1 if isinstance(error, CheckError) else 2
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _with_formulas_shielded(words: Sequence[str]) -> list[str]:
+    """A space before `-log(h)` or `-0.8,0.5`, which argparse would take for options."""
+    is_formula = re.compile(r"-(?!-|[ho]?$)").match
+    return [f" {word}" if is_formula(word) else word for word in words]
+
+
+def _parsed(words: list[str]) -> argparse.Namespace:
+    named = argparse.ArgumentParser(prog="derive")
+    commands = named.add_subparsers()
+    for module in (teach, catalogue, verify):
+        module.add_commands(commands)
+    if words and words[0] in commands.choices:
+        return commands.choices[words[0]].parse_intermixed_args(words[1:])
+    parser = argparse.ArgumentParser(
+        prog="derive",
+        description="Derive the delta rule for any activation, and write checked code for it.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    generate.add_arguments(parser)
+    parser.add_argument("--version", action="version", version=f"derive {VERSION}")
+    return parser.parse_intermixed_args(words or ["--help"])

@@ -1,0 +1,55 @@
+"""`derive list`: the catalogue."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser(
+        "list", description="List the named activations, each with its slope in y, and the losses."
+    )
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.json:
+        print(json.dumps(list(_records()), indent=2))
+        return 0
+    heading = None
+    for record in _records():
+        if record["kind"] != heading:
+            print("Activations" if heading is None else "\nLosses")
+            heading = record["kind"]
+        defaults = "".join(f", {name} = {value:g}" for name, value in record["parameters"].items())
+        subject = "y" if heading == "activation" else "E"
+        lines = [f"{subject}  = {record['formula']}{defaults}"]
+        lines += [f"g' = {record['output_form']}"] * bool(record["output_form"])
+        lines += [f"also {', '.join(record['aliases'])}"] * bool(record["aliases"])
+        print(f"  {record['name']:22}" + f"\n{'':24}".join(lines), flush=True)
+    return 0
+
+
+def _records() -> Iterator[dict[str, Any]]:
+    from derive.calculus.rule import delta_rule
+    from derive.errors import FlatError
+    from derive.formula.catalogue import ACTIVATIONS, LOSSES
+    from derive.formula.printing import to_text
+    from derive.formula.reading import catalogue_formula
+
+    for kind, entries in (("activation", ACTIVATIONS), ("loss", LOSSES)):
+        for entry in entries:
+            try:
+                form = delta_rule(entry.name).output_form if kind == "activation" else None
+            except FlatError:
+                form = None
+            yield {
+                "kind": kind,
+                "name": entry.name,
+                "aliases": entry.aliases,
+                "formula": to_text(catalogue_formula(entry.formula)),
+                "parameters": entry.defaults,
+                "output_form": None if form is None else to_text(form),
+            }

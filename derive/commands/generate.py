@@ -1,0 +1,101 @@
+"""`derive ACTIVATION...`: print each rule and write its module."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from derive.commands.options import add_formula_options, parameters
+from derive.commands.progress import working_on
+
+if TYPE_CHECKING:
+    from derive.calculus.rule import DeltaRule
+    from derive.codegen.module import Module
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "activations", nargs="+", metavar="ACTIVATION", help="a name, a formula, or name = formula"
+    )
+    add_formula_options(parser)
+    parser.add_argument("--backend", default="numpy", help="numpy (default), numba, torch or jax")
+    parser.add_argument(
+        "--out", type=Path, default=Path("generated"), metavar="DIR", help="default: generated"
+    )
+    parser.add_argument("--force", action="store_true", help="replace edited or foreign files")
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from derive.calculus.rule import read_pair, refuse_unused, rule_for
+    from derive.codegen.module import build, defaults_of, write
+    from derive.formula.limits import bounded
+
+    given = parameters(arguments)
+    with bounded():
+        pairs = [read_pair(text, arguments.loss, given) for text in arguments.activations]
+    refuse_unused(given, [reading for pair in pairs for reading in pair])
+    rules, modules = [], []
+    for pair in pairs:
+        with working_on(f"deriving {pair[0].name}"), bounded():
+            rules.append(rule_for(*pair))
+        defaults_of(rules[-1])
+    for rule in rules:
+        with working_on(f"making and checking the code for {rule.activation.name}"):
+            modules.append(build(rule, arguments.backend))
+    results = list(zip(rules, modules, write(modules, arguments.out, arguments.force), strict=True))
+    if arguments.json:
+        print(json.dumps([_record(*result) for result in results], indent=2))
+    else:
+        print("\n\n".join(_report(*result) for result in results))
+    return 0
+
+
+def _twin(rule: DeltaRule) -> str | None:
+    from derive.formula.reading import same_in_catalogue
+
+    return None if rule.activation.is_named else same_in_catalogue(rule.activation)
+
+
+def _record(rule: DeltaRule, module: Module, path: Path) -> dict[str, Any]:
+    from derive.calculus.summary import summary
+    from derive.formula.printing import to_text
+
+    worst = module.accuracy.worst
+    return {
+        "name": rule.activation.name,
+        "file": str(path),
+        "formula": to_text(rule.formula),
+        "derivative": to_text(rule.derivative),
+        "output_form": to_text(rule.output.form) if rule.output else None,
+        "gradient": to_text(rule.gradient),
+        "loss": to_text(rule.loss.formula),
+        "parameters": rule.parameters,
+        "same_as": _twin(rule),
+        "remarks": summary(rule).remarks,
+        "gradient_gap": module.gradient_gap,
+        "worst_error": worst if math.isfinite(worst) else None,
+        "inaccurate": module.accuracy.faults,
+    }
+
+
+def _report(rule: DeltaRule, module: Module, path: Path) -> str:
+    from derive.calculus.summary import summary
+    from derive.numerics.reference import LIMIT
+
+    facts, twin = summary(rule), _twin(rule)
+    width = max(len(label) for label, _ in facts.equations)
+    lines = [f"{label:{width}} = {formula}" for label, formula in facts.equations]
+    lines += [
+        *facts.remarks,
+        f"Checked: finite differences agree to {module.gradient_gap:.0e}; "
+        f"worst rounding error {module.accuracy.worst:.2g} units (limit {LIMIT}).",
+        *module.accuracy.faults,
+        f"Wrote {path}",
+    ]
+    title = rule.activation.name + (f" (the same as {twin} in the catalogue)" if twin else "")
+    return "\n  ".join([title, *lines])

@@ -1,0 +1,65 @@
+"""`derive verify`: compare each module with what its recipe gives today, without running it."""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from derive import files
+from derive.commands.progress import working_on
+from derive.errors import DeriveError
+
+_SOUND = ("current", "updated", "foreign")
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser(
+        "verify", description="Say which modules are current, stale or edited. No file is run."
+    )
+    parser.add_argument("folder", nargs="?", type=Path, default=Path("generated"), metavar="DIR")
+    parser.add_argument("--update", action="store_true", help="rewrite the stale ones")
+    parser.add_argument("--force", action="store_true", help="with --update, the edited ones too")
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.folder.is_dir():
+        raise DeriveError(f"there is no folder {arguments.folder}")
+    records = []
+    for path in sorted(arguments.folder.glob("*.py")):
+        if path.name == "__init__.py" or not path.is_file():
+            continue
+        try:
+            with working_on(f"verifying {path}"):
+                state, cause = _state(path, arguments.update, arguments.force), None
+        except DeriveError as error:
+            state, cause = "unknown", str(error)
+        records.append({"file": str(path), "state": state, "cause": cause})
+        if not arguments.json:
+            print(f"{state:8} {path}" + (f": {cause}" if cause else ""), flush=True)
+    if arguments.json:
+        print(json.dumps(records, indent=2))
+    elif not records:
+        print(f"There are no modules in {arguments.folder}.")
+    return 0 if all(record["state"] in _SOUND for record in records) else 1
+
+
+def _state(path: Path, updates: bool, force: bool) -> str:
+    from derive.calculus.rule import delta_rule
+    from derive.codegen.header import recipe_in
+    from derive.codegen.module import build, write
+
+    text = files.read(path)
+    if (recipe := recipe_in(text)) is None:
+        return "foreign"
+    if not files.is_untouched(text) and not (updates and force):
+        return "edited"
+    module = build(delta_rule(recipe.activation, recipe.loss, recipe.params), recipe.backend)
+    if module.source == text:
+        return "current"
+    if not updates:
+        return "stale"
+    write([replace(module, file_name=path.name)], path.parent, force)
+    return "updated"

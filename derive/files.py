@@ -1,0 +1,59 @@
+"""Writing files whole, and telling whether one of ours has been edited since."""
+
+import hashlib
+import os
+import re
+import uuid
+from pathlib import Path
+
+from derive.errors import DeriveError
+
+_CHECKSUM = re.compile(r"derive checksum ([0-9a-f]{16})")
+PLACEHOLDER = "derive checksum " + "0" * 16
+
+
+def _digest(text: str) -> str:
+    blank = _CHECKSUM.sub(PLACEHOLDER, text, count=1)
+    return hashlib.sha256(blank.encode()).hexdigest()[:16]
+
+
+def sealed(text: str) -> str:
+    """The text with its first `PLACEHOLDER` turned into a checksum of the whole."""
+    return text.replace(PLACEHOLDER, f"derive checksum {_digest(text)}", 1)
+
+
+def stamped(text: str, comment: tuple[str, str]) -> str:
+    """The text with a checksum on a last line, between the two halves of a comment."""
+    return sealed(f"{text.rstrip()}\n{comment[0]}{PLACEHOLDER}{comment[1]}\n")
+
+
+def is_untouched(text: str) -> bool:
+    found = _CHECKSUM.search(text)
+    return found is not None and found[1] == _digest(text)
+
+
+def read(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def refuse_to_lose(path: Path) -> None:
+    """Raise unless the path is free, or holds exactly what derive wrote."""
+    if path.exists() and not is_untouched(text := read(path)):
+        cause = "has been edited" if _CHECKSUM.search(text) else "was not written by derive"
+        raise DeriveError(f"{path} {cause}; use --force to replace it")
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Readers see the old file or the new one, whatever interrupts the write."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8", newline="\n") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise DeriveError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if draft.exists():
+            draft.unlink()
