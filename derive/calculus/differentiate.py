@@ -46,6 +46,13 @@ def derivative(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
     return differentiate(expression, variable).result
 
 
+def top_and_bottom(product: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """Unlike `sp.fraction`, this leaves exp(-h) on top."""
+    factors = sp.Mul.make_args(product)
+    below = [f for f in factors if f.is_Pow and f.exp.is_Rational and f.exp < 0]
+    return sp.Mul(*(f for f in factors if f not in below)), 1 / sp.Mul(*below)
+
+
 def _apply_rule(expression: sp.Expr, variable: sp.Symbol) -> tuple[str, sp.Expr]:
     def pending(part: sp.Expr) -> sp.Expr:
         if part is sp.nan:
@@ -60,11 +67,10 @@ def _apply_rule(expression: sp.Expr, variable: sp.Symbol) -> tuple[str, sp.Expr]
         constant, rest = expression.as_independent(variable, as_Add=False)
         if constant != 1:
             return "constant multiple", constant * pending(rest)
-        factors = expression.args
-        below = [f for f in factors if f.is_Pow and f.exp.is_Rational and f.exp < 0]
-        if 0 < len(below) < len(factors):
-            top, bottom = sp.Mul(*(f for f in factors if f not in below)), 1 / sp.Mul(*below)
+        top, bottom = top_and_bottom(expression)
+        if top != 1 and bottom != 1:
             return "quotient", (pending(top) * bottom - top * pending(bottom)) / bottom**2
+        factors = expression.args
         terms = (sp.Mul(*factors[:i], pending(f), *factors[i + 1 :]) for i, f in enumerate(factors))
         return "product", sp.Add(*terms)
     if expression.is_Pow:

@@ -1,0 +1,1 @@
+"""What a lesson says, section by section. No markup here."""
