@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 
+from derive.codegen.bridges import Bridge, JaxBridge, TorchBridge
+from derive.codegen.frameworks import JaxPrinter, TorchPrinter
 from derive.codegen.printing import ArrayPrinter, ScalarPrinter
 from derive.errors import DeriveError
 
@@ -13,15 +15,26 @@ class Backend:
     printer: type[ArrayPrinter]
     programs: tuple[str, ...]  # the fields of a Plan that its template calls
     scalar: bool = False  # whether a kernel sees one unit, so that a sum needs a pass of its own
+    bridge: type[Bridge] | None = None  # for a framework with its own arrays and autodiff
 
 
 _LEARNING = ("value", "value_and_slope", "from_output", "error", "delta", "parameter_deltas")
+_AUTODIFF = (
+    "value",
+    "value_and_slope",
+    "delta",
+    "parameter_slopes",
+    "second_derivatives",
+    "pullback",
+)
 
 BACKENDS = {
     backend.name: backend
     for backend in (
         Backend("numpy", ArrayPrinter, _LEARNING),
         Backend("numba", ScalarPrinter, _LEARNING, scalar=True),
+        Backend("torch", TorchPrinter, _AUTODIFF, bridge=TorchBridge),
+        Backend("jax", JaxPrinter, _AUTODIFF, bridge=JaxBridge),
     )
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations_with_replacement
 
 from derive.codegen.backends import Backend
 from derive.codegen.naming import constant_name, fresh, role
@@ -32,6 +33,8 @@ def _heads(learnable: tuple[str, ...], parameters: tuple[str, ...]) -> dict[str,
     """The signature for each program of a plan, in the order of printing."""
     dy, de = (tuple(f"{of}_d{name}" for name in learnable) for of in ("dy", "de"))
     h, ht, up = ("h",), ("h", "t"), ("h", "upstream")
+    pairs = combinations_with_replacement((*h, *learnable), 2)
+    d2y = tuple(f"d2y_d{a}2" if a == b else f"d2y_d{a}_d{b}" for a, b in pairs)
     heads = (
         Kernel("_value", "y = g(h).", h, learnable, ("y",)),
         Kernel("_value_and_slope", "y = g(h), and g'(h).", h, learnable, ("y", "slope")),
@@ -39,6 +42,7 @@ def _heads(learnable: tuple[str, ...], parameters: tuple[str, ...]) -> dict[str,
         Kernel("_error", "Each unit's term of E.", ht, parameters, ("error",)),
         Kernel("_delta", "dE/dh.", ht, parameters, ("de_dh",)),
         Kernel("_parameter_slopes", "dy/dp for each parameter p.", h, learnable, dy),
+        Kernel("_second_derivatives", "Every second derivative of y.", h, learnable, d2y),
         Kernel("_parameter_deltas", "Each unit's term of each dE/dp.", ht, parameters, de),
         Kernel("_pullback", "From dE/dy: dE/dh, and each dE/dp.", up, learnable, ("de_dh", *de)),
     )
@@ -94,6 +98,10 @@ class Mathematics:
     def _kernel(self, head: Kernel, program: Program) -> Kernel:
         read = symbol_names(program.results)
         sources = [self._heads[field] for field in self._sources(head, program)]
+        if self._backend.bridge:
+            # Autodiff must see y and the slope as derived results, so the caller supplies them.
+            borrowed = [label for source in sources for label in source.labels if label in read]
+            return self._with_body(replace(head, inputs=(*head.inputs, *borrowed)), program, {})
         if self._backend.scalar and self._plan.pullback:
             inputs = (*head.inputs, "y") if sources else head.inputs
             return self._in_stages(replace(head, inputs=inputs), program)
@@ -109,7 +117,7 @@ class Mathematics:
         stages = []
         for tree in operations(program.results):
             if tree.op in REDUCTIONS:
-                name = fresh(role(tree, ()), {*self._parameters, *given.values()})
+                name = fresh(role(tree, (), {}), {*self._parameters, *given.values()})
                 summary = f"A unit's share in `{name}` of {head.name}."
                 stage = replace(head, name=f"{head.name}_{name}", summary=summary, labels=(name,))
                 operand = Program(tree.args, program.notes)

@@ -1,12 +1,12 @@
 """Names for subexpressions and constants, from the part that each plays."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import count
 
 from derive.codegen.printing import is_literal
 from derive.formula.printing import PythonPrinter
-from derive.formula.tree import COMPARISONS, Node, number, symbol, walk
+from derive.formula.tree import COMPARISONS, Node, number, symbol
 
 # fmt: off
 _BY_OPERATION = {
@@ -32,6 +32,7 @@ _OPPOSITES = {
 _WORDS = {"/": "OVER", "+": "PLUS", "-": "MINUS", "**": "TO"}
 # fmt: on
 _LONGEST_CONSTANT = 24
+_LONGEST_WORD = 11
 _ZERO, _ONE, _TWO = number(0), number(1), number(2)
 
 
@@ -41,18 +42,20 @@ def fresh(name: str, taken: Container[str]) -> str:
     return name if name not in taken else next(new for new in numbered if new not in taken)
 
 
-def role(tree: Node, users: Sequence[Node]) -> str:
-    """What to call a subexpression, given the operations that read it."""
+def role(tree: Node, users: Sequence[Node], names: Mapping[Node, str]) -> str:
+    """What to call a subexpression, given the operations that read it and the names so far."""
     if tree.op in COMPARISONS:
         return _test_name(tree)
     if tree.op == "exp":
         return _exponential_name(tree.args[0])
+    if tree.op == "min" and any(operand.op == "max" for operand in tree.args):
+        return "clipped"
     if tree.op in _BY_OPERATION:
         return _BY_OPERATION[tree.op]
     for user in users:
         if name := _name_by_use(tree, user, is_only_use=len(users) == 1):
             return name
-    return _arithmetic_name(tree)
+    return _name_from_operand(tree, names) or _arithmetic_name(tree)
 
 
 def _test_name(test: Node) -> str:
@@ -70,13 +73,17 @@ def _test_name(test: Node) -> str:
 
 
 def _exponential_name(exponent: Node) -> str:
-    leading = exponent
-    while leading.op in ("mul", "div"):
-        leading = leading.args[0]
-    if leading.op != "neg" and not (exponent.op == "min" and _ZERO in exponent.args):
+    factors = _factors(exponent)
+    if not any(part.op == "neg" or (part.op == "min" and _ZERO in part.args) for part in factors):
         return "exponential"
-    is_square = any(part.op == "pow" and part.args[1] is _TWO for part in walk([exponent]))
+    is_square = any(part.op == "pow" and part.args[1] is _TWO for part in factors)
     return "gaussian" if is_square else "decay"
+
+
+def _factors(tree: Node) -> list[Node]:
+    """The node, and every node below it that only products and signs lead to."""
+    operands = tree.args if tree.op in ("mul", "div", "neg") else ()
+    return [tree, *(factor for operand in operands for factor in _factors(operand))]
 
 
 def _name_by_use(tree: Node, user: Node, is_only_use: bool) -> str | None:
@@ -87,9 +94,26 @@ def _name_by_use(tree: Node, user: Node, is_only_use: bool) -> str | None:
     if is_only_use and user.op == "div":
         return "numerator"
     if is_only_use and user.op == "where":
-        case = role(user.args[0], ())
+        case = role(user.args[0], (), {})
         return "when_" + (case if tree is user.args[1] else _OPPOSITES.get(case, "not"))
     return None
+
+
+def _name_from_operand(tree: Node, names: Mapping[Node, str]) -> str | None:
+    """`1 + decay` is one_plus_decay, for an operand whose name is one short word."""
+    first, last = tree.args[0], tree.args[-1]
+    inner, other = (last, first) if is_literal(first) else (first, last)
+    word = inner.payload if inner.op == "symbol" else names.get(inner, "")
+    if not (word.isalpha() and len(word) <= _LONGEST_WORD and is_literal(other)):
+        return None
+    patterns = {
+        ("add", _ONE): "one_plus_{}",
+        ("sub", _ONE): "one_minus_{}" if first is _ONE else "{}_minus_one",
+        ("mul", _TWO): "twice_{}",
+        ("pow", _TWO): "two_to_{}" if first is _TWO else "{}_squared",
+    }
+    general = {"add": "shifted_{}", "mul": "scaled_{}"}.get(tree.op, "")
+    return patterns.get((tree.op, other), general).format(word)
 
 
 def _arithmetic_name(tree: Node) -> str:

@@ -16,7 +16,7 @@ from derive.formula.printing import (
     Printed,
     PythonPrinter,
 )
-from derive.formula.tree import COMPARISONS, Node, node
+from derive.formula.tree import COMPARISONS, Node, node, number
 
 REDUCTIONS = ("sum", "peak")
 _LITERALS = ("number", "constant", "pi", "nan", "inf")
@@ -33,7 +33,9 @@ def float_text(value: float) -> str:
 
 def number_text(value: Fraction) -> str:
     if value.denominator == 1 and value < 10**15:
-        return str(value)
+        digits = str(value).rstrip("0")
+        zeros = len(str(value)) - len(digits)
+        return f"{digits}e{zeros}" if zeros > 5 else str(value)
     return float_text(float(value) if value < sys.float_info.max else math.inf)
 
 
@@ -82,7 +84,18 @@ class ArrayPrinter(PythonPrinter):
             return self.constants[tree], ATOM
         if tree.op in ("pi", "nan", "inf"):
             return f"{self.library}.{tree.op}", ATOM
+        if tree.op == "neg" and tree.args[0].op == "neg" and tree.args[0] not in self.names:
+            return self.printed(tree.args[0].args[0])
         return super().printed(tree)
+
+    def negated(self, text: str, strength: int, operand: Node) -> Printed:
+        """As ruff has it: -(h**2) / 2."""
+        while operand.op in ("mul", "div") and operand not in self.names:
+            operand = operand.args[0]
+        power, binding = self.printed(operand)
+        if binding == POWER and text.startswith(power):
+            text = f"({power}){text.removeprefix(power)}"
+        return super().negated(text, strength, operand)
 
     def result(self, tree: Node) -> str:
         """The expression, spread to the full shape if it is the same for every unit."""
@@ -129,7 +142,7 @@ class ArrayPrinter(PythonPrinter):
         if tree.op in _ARITHMETIC and tree not in self.names:
             return min(map(self._constancy, tree.args))
         text = self.text(tree)
-        return 2 if text[0].isdigit() else int(text.isidentifier() and text.isupper())
+        return 3 if text[0].isdigit() else 2 if text.isidentifier() and text.isupper() else 0
 
 
 class ScalarPrinter(ArrayPrinter):
@@ -162,12 +175,22 @@ class ScalarPrinter(ArrayPrinter):
     def arguments(self, *operands: Node) -> list[str]:
         return [self.text(operand) for operand in operands]
 
+    def call(self, tree: Node) -> Printed:
+        # On the half-line or interval that stable forms keep to, half the work can be left out.
+        if _is_decay(tree):
+            return f"_exp_of_negative({self.text(tree.args[0])})", ATOM
+        if tree.op == "log1p" and _is_decay(tree.args[0]):
+            return f"_log1p_of_fraction({self.text(tree.args[0])})", ATOM
+        if tree.op == "erfcx" and _sign(tree.args[0]) > 0:
+            return f"_erfcx_of_positive({self.text(tree.args[0])})", ATOM
+        return super().call(tree)
+
     def cases(self, test: Node, then: Node, otherwise: Node) -> Printed:
         sides = self.operand(then, OR), self.operand(otherwise, OR)
         return f"{sides[0]} if {self.text(test)} else {sides[1]}", CASES
 
     def power(self, base: Node, exponent: Node) -> Printed:
-        if not is_whole(exponent):
+        if not _is_whole(exponent):
             return f"_pow({self.text(base)}, {self.text(exponent)})", ATOM
         # A bare integer exponent compiles to multiplications, in the base's width.
         left = self.operand(base, ATOM)
@@ -175,12 +198,33 @@ class ScalarPrinter(ArrayPrinter):
         return f"{left}{sign}{self._literal(exponent)}", POWER
 
     def _constancy(self, tree: Node) -> int:
-        return 0 if is_literal(tree) else super()._constancy(tree)
+        return 1 if is_literal(tree) else super()._constancy(tree)
 
 
-def is_whole(tree: Node) -> bool:
+def _is_whole(tree: Node) -> bool:
     """Whether this is a small integer literal."""
     magnitude = tree.args[0] if tree.op == "neg" else tree
     return (
         magnitude.op == "number" and magnitude.payload.denominator == 1 and magnitude.payload < 99
     )
+
+
+def _is_decay(tree: Node) -> bool:
+    return tree.op == "exp" and _sign(tree.args[0]) < 0
+
+
+def _sign(tree: Node) -> int:
+    """1 if the value is never negative, -1 if it is never positive, and 0 if that is not plain."""
+    if tree.op == "constant":
+        return 1 if tree.payload >= 0 else -1
+    is_square = tree.op == "pow" and tree.args[1] is number(2)
+    if is_square or tree.op in ("number", "pi", "abs", "sqrt", "exp"):
+        return 1
+    if tree.op == "neg":
+        return -_sign(tree.args[0])
+    if tree.op == "mul" or (tree.op == "div" and is_literal(tree.args[1])):
+        left, right = tree.args
+        return 1 if left is right else _sign(left) * _sign(right)
+    if tree.op == "min" and number(0) in tree.args:
+        return -1
+    return 0

@@ -6,7 +6,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from derive.codegen.approximation import erfcx_coefficients
+from derive.codegen.approximation import APPROXIMATIONS, coefficients
 from derive.codegen.backends import installed_backend
 from derive.codegen.kernels import Mathematics
 from derive.codegen.naming import fresh
@@ -69,5 +69,5 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(wrapped=wrapped, names_called=_names_called, number=float_text)
-    environment.globals.update(erfcx_coefficients=erfcx_coefficients)
+    environment.globals.update(approximations=APPROXIMATIONS, coefficients=coefficients)
     return environment

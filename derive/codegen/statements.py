@@ -98,7 +98,8 @@ class Body:
         taken = {*self.taken, *names.values()}
         for tree in self.order:
             if tree in self.held:
-                names[tree] = fresh(self.labels.get(tree) or role(tree, self.users[tree]), taken)
+                name = self.labels.get(tree) or role(tree, self.users[tree], names)
+                names[tree] = fresh(name, taken)
                 taken.add(names[tree])
         return names
 

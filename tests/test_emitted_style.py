@@ -1,0 +1,118 @@
+"""Emitted source reads well, passes the project's tools, and works under any parameter names."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from emitted import run, source_of, source_of_programs
+
+from derive.codegen import backends
+from derive.errors import DeriveError
+from derive.formula.functions import FUNCTIONS
+from derive.formula.symbols import code_name
+
+ROOT = Path(__file__).parent.parent
+UNARY = [name for name, entry in FUNCTIONS.items() if entry.numpy and entry.arity[0] == 1]
+LONG = "a_parameter_with_a_remarkably_long_name_indeed"
+NESTED = "(h + 1.2345678901234567) / (7.654321098765432 + abs({})) ** 3"
+
+
+@pytest.fixture(params=["numpy", "numba"])
+def backend(request):
+    pytest.importorskip(request.param)
+    return request.param
+
+
+def sources(backend):
+    yield source_of_programs(
+        " + ".join(f"{name}(h * 0.5)" for name in UNARY if name != "max"),
+        "atan2(h, 1) * min(h, 1) * max(2, h) * h ** 1.5 * (-2) ** h * pi ** 2 * h ** -2 * 1e300"
+        " * exp(-(h ** 2 / 2)) * h ** -(h ** 3) * 1000000",
+        backend=backend,
+    )
+    yield source_of_programs(
+        f"h if 0 < h and (N < h or -1 > l) else nan if isnan(h) else {LONG} * {LONG} * {LONG}",
+        NESTED.format(NESTED.format(NESTED.format("-(-h)"))),
+        from_output=f"1 if N == y else {LONG}",
+        backend=backend,
+        parameters={"N": 1e16, "l": -1e-7, LONG: 1 / 3},
+        notes={"isnan(h)": "A note that is too long for one line. " * 4},
+    )
+    yield source_of_programs(
+        "constant(1 / sqrt(2 * pi), 0.3989422804014327) * polynomial(h, (1.0, -1e-20, 0.125))",
+        f"constant({NESTED.format(NESTED.format(2)).replace('h', '1')}, -0.5)",
+        from_output="y",
+        backend=backend,
+    )
+    yield source_of("relu", backend=backend)
+    yield source_of("softmax", "cross_entropy", backend=backend)
+    yield source_of("swish", "huber", backend=backend)
+
+
+def test_the_projects_tools_accept_it(backend, tmp_path):
+    pytest.importorskip("ruff")
+    pytest.importorskip("mypy")
+    for index, source in enumerate(sources(backend)):
+        (tmp_path / f"unit_{index}.py").write_text(source, "utf-8")
+    for tool in ("ruff check --no-cache", "ruff format --diff --no-cache", "mypy"):
+        settings = "--config-file" if tool == "mypy" else "--config"
+        command = [sys.executable, "-m", *tool.split(), settings, "pyproject.toml", tmp_path]
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_parameter_may_have_the_name_of_anything_in_the_module(backend):
+    programs = "exp(-abs(h)) * constant(sqrt(2), 1.5) / (1 + exp(-abs(h)))", "1 if h > 0 else 2"
+    plain = source_of_programs(*programs, from_output="y", backend=backend, parameters={"a": 1.0})
+    public = ast.parse(plain[: plain.index("def _net_input")])
+    names = {getattr(part, "id", getattr(part, "name", "h")) for part in ast.walk(public)}
+    names = sorted({code_name(name) for name in names if not name.startswith(("_", "dy_d"))})
+    assert {"decay", "epoch", "SQRT_2", "gradient", "Array"} <= set(names)
+    parameters = dict.fromkeys(names, 1.0)
+    clashing = source_of_programs(
+        *programs, from_output="y", backend=backend, parameters=parameters
+    )
+    data, results = ([0.5, -1], [[1, 2], [3, 1]], [0, 1]), []
+    for module in map(run, (plain, clashing)):
+        seen = []
+        module.train(*data, 0.1, on_epoch=lambda *call: seen.append(call[2]))  # noqa: B023
+        by_parameter = set(module.parameter_gradient(*data).values())
+        results.append([*seen, *module.update(*data, 0.1), *by_parameter])
+    np.testing.assert_allclose(*results)
+
+
+def test_a_private_name_is_refused():
+    with pytest.raises(DeriveError, match="_value"):
+        source_of_programs("h", backend="numpy", parameters={"_value": 1.0})
+
+
+def test_names_tell_the_role_and_notes_become_comments():
+    decay = "exp(-abs(h))"
+    source = source_of_programs(
+        f"(1 if h > 0 else {decay}) / (1 + {decay})",
+        f"{decay} / (1 + {decay}) ** 2 * constant(1 / sqrt(2), 0.5)",
+        backend="numpy",
+        notes={decay: "Cannot overflow."},
+    )
+    assert "\nONE_OVER_SQRT_2 = 0.5  # 1 / sqrt(2)\n" in source
+    assert re.search(r"# Cannot overflow.\n +decay = np.exp.*\n +denominator = 1 \+ decay", source)
+
+
+def test_source_is_the_same_under_any_hash_seed(backend):
+    script = f"import emitted; print(ascii(emitted.source_of('selu', backend={backend!r})))"
+    environment = {**os.environ, "PYTHONHASHSEED": "7", "PYTHONPATH": str(ROOT / "tests")}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT)
+    assert ast.literal_eval(printed.decode()) == source_of("selu", backend=backend)
+
+
+def test_a_missing_package_names_the_extra(monkeypatch):
+    monkeypatch.setattr(backends, "find_spec", lambda name: None)
+    with pytest.raises(DeriveError, match=r"delta-derive\[numba\]"):
+        backends.installed_backend("numba")
+    with pytest.raises(DeriveError, match="choose from numpy, numba"):
+        backends.installed_backend("fortran")

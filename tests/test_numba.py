@@ -1,0 +1,146 @@
+"""What only the numba modules have: their own elementary functions, fused loops and a cache."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
+import numpy as np
+import pytest
+from emitted import module_of, run, source_of, source_of_programs
+from flint import arb, ctx
+from numpy.testing import assert_allclose, assert_array_equal
+
+from derive.formula.functions import FUNCTIONS
+
+pytest.importorskip("numba")
+
+WIDTHS = [np.float32, np.float64]
+UNARY = "exp expm1 log log1p sin cos atan sinh cosh tanh asinh atanh erf erfc erfcx sign"
+# Each is printed as the value or the slope of a module: (the program, the same in ball arithmetic).
+CASES = [
+    *((f"{name}(h)", FUNCTIONS[name].exact) for name in UNARY.split()),
+    ("exp(-abs(h))", lambda h: (-abs(h)).exp()),
+    ("log1p(exp(-abs(h)))", lambda h: (-abs(h)).exp().log1p()),
+    ("erfcx(abs(h))", lambda h: FUNCTIONS["erfcx"].exact(abs(h))),
+    ("atan2(h, -1.5)", lambda h: arb.atan2(h, -1.5)),
+    ("atan2(0.5, h)", lambda h: arb.atan2(arb(0.5), h)),
+    ("h ** 2.5", lambda h: h**2.5),
+    ("h ** -101", lambda h: h**-101),
+    ("0.75 ** h", lambda h: arb(0.75) ** h),
+    ("max(h, 1)", lambda h: h.max(1)),
+    ("min(1, h)", lambda h: h.min(1)),
+]
+MOST_ULPS = {"erfc(h)": 5, "erfcx(h)": 4, "erfcx(abs(h))": 4, "h ** -101": 4}
+
+
+def inputs(dtype):
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    everywhere = 2.0 ** rng.uniform(info.minexp - info.nmant, info.maxexp - 0.01, 150)
+    near_limits = np.log(float(info.max)) + rng.uniform(-3, 40, 60) * rng.choice([1, 0.03], 60)
+    sizes = [rng.uniform(0, 2, 300), rng.uniform(2, 30, 150), everywhere, near_limits]
+    return (np.concatenate(sizes) * rng.choice([-1, 1], 660)).astype(dtype)
+
+
+@pytest.mark.parametrize("pair", range(0, len(CASES), 2), ids=lambda k: CASES[k][0])
+def test_elementary_functions(pair):
+    cases = CASES[pair : pair + 2]
+    numba, numpy = (
+        run(source_of_programs(cases[0][0], cases[1][0], backend=name))
+        for name in ("numba", "numpy")
+    )
+    for dtype in WIDTHS:
+        h, info = inputs(dtype), np.finfo(dtype)
+        ends = np.array([0, 1, np.inf, np.nan, info.max, info.smallest_subnormal], dtype)
+        ends = np.concatenate([ends, -ends])
+        assert_allclose(
+            numba.value_and_derivative(ends),
+            numpy.value_and_derivative(ends),
+            5 * info.eps,
+            2 * info.smallest_subnormal,
+        )
+        results = zip(
+            cases, numba.value_and_derivative(h), numpy.value_and_derivative(h), strict=True
+        )
+        for (text, exact), got, reference in results:
+            with ctx.workprec(2400), np.errstate(all="ignore"):
+                true = np.array([float(exact(arb(float(point)))) for point in h])
+                is_plain = np.isfinite(reference) & (np.abs(true) < info.max)
+                ulps = np.abs(got - true) / np.spacing(np.abs(true).astype(dtype))
+            assert_array_equal(got[~np.isfinite(reference)], reference[~np.isfinite(reference)])
+            assert is_plain.sum() > 150
+            assert ulps[is_plain].max() <= MOST_ULPS.get(text, 3), (text, dtype)
+
+
+def test_only_the_functions_in_use_are_written():
+    assert "def _exp" not in source_of("relu", backend="numba")
+    assert "def _log" not in source_of("logistic", backend="numba")
+
+
+@pytest.mark.parametrize("name", ["mish", "elu", "isru"])
+def test_float32_is_never_widened(name):
+    module = module_of(name, backend="numba")
+    module.delta(np.ones(3, np.float32), np.ones(3))
+    assert {str(each.return_type) for each in module._delta.nopython_signatures} == {"float32"}
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_fused_loops_agree_with_numpy_at_every_remainder(dtype):
+    numba, numpy = module_of("logistic", backend="numba"), module_of("logistic")
+    rng, tolerance = np.random.default_rng(0), 200 * np.finfo(dtype).eps
+    for d, m, bias in product((1, 7, 16, 35, 600), (1, 2, 4, 5, 9, 17, 40), (False, True)):
+        n = 4099 // d + m + 16
+        w = (rng.normal(size=(m, d + bias)) / np.sqrt(d)).astype(dtype)
+        # NaN on either side shows any read outside x.
+        x = np.full((n + 2, d), np.nan, dtype)[1:-1]
+        x[:], t = rng.normal(size=(n, d)), rng.random((n, m))
+        expected = numpy.gradient(w, x, t, bias=bias)
+        assert_allclose(numba.gradient(w, x, t, bias=bias), expected, 0, tolerance * np.sqrt(n))
+        for size in (1, 3):
+            got, expected = (
+                module.train(w, x[-10:], t[-10:], 0.1, bias=bias, batch_size=size)
+                for module in (numba, numpy)
+            )
+            assert_allclose(got, expected, 0, tolerance)
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax"])
+def test_results_do_not_depend_on_the_cores_or_on_other_callers(name):
+    module, rng = module_of(name, backend="numba"), np.random.default_rng(0)
+    w, x, t = rng.normal(size=(3, 9)), rng.normal(size=(50_000, 9)), rng.random((50_000, 3))
+
+    def both(_=None):
+        return np.append(module.gradient(w, x, t), module.activation(x))
+
+    with module._CORES:
+        on_one_core = both()
+    assert_allclose(on_one_core[:27], module_of(name).gradient(w, x, t).ravel(), 1e-9)
+    assert_array_equal(both(), on_one_core)
+    assert module._gradient_loop.on_all_cores.signatures
+    with ThreadPoolExecutor(3) as pool:
+        for result in pool.map(both, range(6)):
+            assert_array_equal(result, on_one_core)
+
+
+def test_compilation_is_cached_under_any_module_name_and_survives_a_fork(tmp_path):
+    (tmp_path / "units").mkdir()
+    (tmp_path / "units/unit.py").write_text(source_of("softsign", backend="numba"), "utf-8")
+    script = """
+import importlib, os, sys
+unit = importlib.import_module(sys.argv[1])
+assert unit.activation([1.0] * 2**16)[-1] == 0.5
+if hasattr(os, "fork"):
+    if not os.fork():
+        os._exit(int(unit.activation([1.0] * 2**16)[-1] != 0.5))
+    assert os.wait()[1] == 0
+print(len(unit._value_loop.on_all_cores.stats.cache_hits))
+"""
+
+    def cache_hits(name, folder):
+        environment = {**os.environ, "PYTHONPATH": str(folder)}
+        command = [sys.executable, "-c", script, name]
+        return int(subprocess.check_output(command, env=environment, timeout=120))
+
+    assert [cache_hits("units.unit", tmp_path) for _ in range(2)] == [0, 1]
+    assert cache_hits("unit", tmp_path / "units") == 0
