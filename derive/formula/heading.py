@@ -46,7 +46,7 @@ def split_heading(text: str) -> tuple[Heading, list[list[Token]]]:
         _name(heading, python["name"] or "f")
         _python_arguments(heading, python["listed"] or python["bound"] or "")
         start = python.end()
-    sides = _sides(text, tokenize(" " * start + text[start:]))
+    sides = sides_of(text, tokenize(" " * start + text[start:]))
     while sides[1:] and _read_head(heading, sides[0]):
         del sides[0]
     return heading, sides
@@ -71,7 +71,8 @@ def _python_arguments(heading: Heading, listed: str) -> None:
                 raise DeriveError(f"the default of '{name}' is not a number") from None
 
 
-def _sides(text: str, tokens: list[Token]) -> list[list[Token]]:
+def sides_of(text: str, tokens: list[Token]) -> list[list[Token]]:
+    """The tokens between the signs of equality that are not part of a condition."""
     sides: list[list[Token]] = [[]]
     depth, in_condition = 0, False
     for token in tokens:

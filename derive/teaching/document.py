@@ -1,0 +1,78 @@
+"""A lesson or a problem sheet as data, which every format walks."""
+
+from dataclasses import dataclass
+
+from derive.formula.tree import Node
+
+Prose = tuple[str | Node, ...]  # plain words, and maths within the line
+Points = tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    prose: Prose
+    label: str = ""  # in bold before it
+
+
+@dataclass(frozen=True)
+class Line:
+    left: Node | None  # None continues the line above
+    relation: str  # eq, approx or gets
+    right: Node
+    reason: Prose = ()
+
+
+@dataclass(frozen=True)
+class Display:
+    lines: tuple[Line, ...]
+    is_result: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[Prose, ...]
+    rows: tuple[tuple[Prose, ...], ...]
+
+
+@dataclass(frozen=True)
+class Plot:
+    across: Prose
+    up: Prose
+    strokes: tuple[Points, ...]  # one curve, broken at jumps and poles
+    heights: tuple[float, float]  # the part to show
+    steps: Points = ()  # of gradient descent
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Left out by formats that cannot draw, so no other block may refer to it."""
+
+    plots: tuple[Plot, ...]
+    caption: Prose
+
+
+@dataclass(frozen=True)
+class Code:
+    language: str
+    source: str
+
+
+Block = Paragraph | Display | Table | Figure | Code
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: tuple[Block, ...]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    sections: tuple[Section, ...]
+    experiment: tuple[Section, ...] = ()  # code to run, for a notebook
+    problems: int = 0  # the first sections, which a page shows at once
+
+    def heading(self, section: Section, number: int) -> str:
+        """Problems and their solutions carry their own numbers."""
+        return section.title if self.problems else f"{number}. {section.title}"

@@ -1,0 +1,22 @@
+"""The templates of `templates/lessons`."""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+
+@cache
+def template(name: str) -> Template:
+    """LaTeX is full of braces, so its templates use <% %>, << >> and <# #>."""
+    marks = ("<%", "%>", "<<", ">>", "<#", "#>") if ".tex" in name else ()
+    environment = Environment(
+        *marks,
+        loader=PackageLoader("derive.templates", "lessons"),
+        undefined=StrictUndefined,
+        autoescape=".html" in name or ".svg" in name,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment.get_template(name)

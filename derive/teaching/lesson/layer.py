@@ -1,0 +1,178 @@
+"""An activation over a whole layer: both cases of its Jacobian, and the sum over the outputs."""
+
+from dataclasses import replace
+
+import numpy as np
+import sympy as sp
+
+from derive.calculus.differentiate import differentiate
+from derive.calculus.layer import Jacobian, kronecker, of_unit
+from derive.calculus.rule import DeltaRule
+from derive.formula.layout import layout
+from derive.formula.special import Total
+from derive.formula.symbols import h, real_symbol, t
+from derive.formula.tree import Node, node, symbol
+from derive.teaching import terms
+from derive.teaching.checking import ANOTHER_UNIT, SAME_UNIT, Scope
+from derive.teaching.document import Line
+from derive.teaching.lesson.algebra import tidied
+from derive.teaching.lesson.neuron import Neuron
+from derive.teaching.lesson.rules import work_out
+from derive.teaching.terms import ERROR, ONE, OTHER, UNIT, H, Y, dot, equals, over, partial
+from derive.teaching.writer import Move, Writer, joined, prose
+
+_G = symbol("@G")
+_KRONECKER = node("kronecker", OTHER, UNIT)
+
+
+def _short(jacobian: Jacobian, expression: sp.Expr) -> sp.Expr:
+    """With the sums under their names."""
+    return expression.xreplace({c.total: c.symbol for c in jacobian.couplings})
+
+
+def _scope(neuron: Neuron, jacobian: Jacobian, *cases: dict[Node, int]) -> Scope:
+    sums = {layout(c.symbol): neuron.notation.of(c.total) for c in jacobian.couplings}
+    definitions = {**neuron.network.definitions, **sums}
+    return replace(neuron.network, definitions=definitions, cases=cases or (SAME_UNIT,))
+
+
+def jacobian_entry(neuron: Neuron, entry: sp.Expr) -> Node:
+    """dy_j/dh_k, with true indices in place of the suffixes of `Jacobian.entry`."""
+    names = {
+        symbol(f"{stem.payload}_{suffix}"): terms.indexed(stem, index)
+        for stem in (H, Y, terms.T)
+        for suffix, index in (("j", OTHER), ("k", UNIT))
+    }
+    indexed = terms.replaced(layout(entry), {**names, layout(kronecker): _KRONECKER})
+    return neuron.notation.of(indexed)
+
+
+def write_jacobian(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
+    of, couplings = neuron.notation.of, jacobian.couplings
+    names = joined(c.symbol for c in couplings)
+    writer.say(
+        "Give the shared " + ("sums names" if couplings[1:] else "sum a name") + ". Then each "
+        "output is one function {G} of its own net input and of {names}:",
+        G=_G, names=names,
+    )  # fmt: skip
+    sums = (Line(layout(c.symbol), "eq", of(c.total)) for c in couplings)
+    writer.define(*sums, Line(_G, "eq", layout(jacobian.unit_formula)))
+    _write_partials(writer, neuron, jacobian)
+    for coupling in couplings:
+        name = layout(coupling.symbol)
+        moves: list[Move] = [(of(_short(jacobian, coupling.cause)), prose("by the chain rule"))]
+        if coupling.total.args[0].has(Total):
+            writer.say("A net input also moves {name}, through every term:", name=name)
+        else:
+            writer.say("A net input also moves {name}, through its own term only:", name=name)
+            term = coupling.total.args[0]
+            moves = [
+                (partial(of(term), of(H)), prose("the other terms are constants")),
+                (of(differentiate(term, h).result), prose("differentiate that term")),
+                (moves[0][0], writer.words("by the definition of {y}")),
+            ]
+        writer.chain(_scope(neuron, jacobian), partial(name, of(H)), moves)
+    _write_cases(writer, neuron, jacobian)
+
+
+def _write_partials(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
+    body = layout(jacobian.unit_formula)
+    free = {
+        str(c.symbol): np.array([2.3, 0.7, 5.1]) / n for n, c in enumerate(jacobian.couplings, 1)
+    }
+    scope = neuron.scope({"h": np.array([0.6, 1.4, 0.3]), **free}, {Y: body, _G: body})
+    parts = [(h, jacobian.derivation, jacobian.direct)]
+    parts += [(c.symbol, c.derivation, c.effect) for c in jacobian.couplings]
+    for variable, step, result in parts:
+        writer.say("Its slope by {v}, with the rest held fixed:", v=variable)
+        left = partial(_G, layout(variable))
+        in_output = layout(_short(jacobian, result))
+        closing = [(in_output, prose("since {fact}", fact=equals(Y, body)))]
+        work_out(
+            writer, scope, left, step, variable, step.result, op="partial",
+            closing=tuple(closing) * scope.agree(left, in_output),
+        )  # fmt: skip
+
+
+def _write_cases(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
+    of = neuron.notation.of
+    names = joined(c.symbol for c in jacobian.couplings)
+
+    def through_sums(index: Node) -> Node:
+        pairs = (
+            (_short(jacobian, c.effect), _short(jacobian, c.cause)) for c in jacobian.couplings
+        )
+        return terms.total((False, dot(of(a, index), of(b))) for a, b in pairs)
+
+    entry = _short(jacobian, jacobian.entry)
+    apart = entry.xreplace({kronecker: 0})
+    twins = {real_symbol(f"{s}_j"): real_symbol(f"{s}_k") for s in "hy"}
+    together = entry.xreplace({kronecker: 1, **twins})
+    cases = (
+        (
+            "If {case}, then {h} reaches {other} only through {names}:",
+            "ne",
+            OTHER,
+            ANOTHER_UNIT,
+            apart,
+        ),
+        (
+            "If {case}, it also acts directly, and the two routes add:",
+            "eq",
+            UNIT,
+            SAME_UNIT,
+            together,
+        ),
+    )
+    for words, relation, index, case, result in cases:
+        writer.say(words, case=node(relation, OTHER, UNIT), other=of(Y, OTHER), names=names)
+        routes = through_sums(index)
+        moves: list[Move] = [(routes, prose("chain rule, with the slopes above"))]
+        if index is UNIT:
+            direct = of(_short(jacobian, jacobian.direct))
+            moves = [(terms.add(direct, routes), moves[0][1])]
+            moves.append(
+                (
+                    terms.add(direct, jacobian_entry(neuron, apart.xreplace(twins))),
+                    prose("as in the first case"),
+                )
+            )
+        moves += tidied(moves[-1][0], jacobian_entry(neuron, result))
+        writer.chain(_scope(neuron, jacobian, case), partial(of(Y, index), of(H)), moves)
+    writer.say(
+        "These slopes make up the Jacobian matrix. The Kronecker delta {delta}, which is 1 if "
+        "{same} and 0 otherwise, writes both cases as one:",
+        delta=_KRONECKER, same=equals(OTHER, UNIT),
+    )  # fmt: skip
+    whole = Line(partial(of(Y, OTHER), of(H)), "eq", jacobian_entry(neuron, entry))
+    writer.claim(_scope(neuron, jacobian, SAME_UNIT, ANOTHER_UNIT), whole, is_result=True)
+
+
+def write_sum_over_outputs(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
+    of, jacobian = neuron.notation.of, rule.jacobian
+    assert jacobian
+    writer.say("The first two factors, summed over the outputs, give the error's slope by {h}:")
+    output = of(Y, OTHER)
+    pair = dot(of(rule.loss_slope, OTHER), jacobian_entry(neuron, jacobian.entry))
+    moves: list[Move] = [
+        (over(OTHER, dot(partial(ERROR, output), partial(output, of(H)))), ()),
+        (over(OTHER, pair), prose("from above")),
+    ]
+    whole = of_unit(rule.loss_slope, "j") * jacobian.entry
+    if terms.length(cancelled := jacobian_entry(neuron, whole)) < terms.length(pair) - 1:
+        moves.append((over(OTHER, cancelled), tidied(pair, cancelled)[-1][1]))
+    sifted = prose(
+        "multiply out; {delta} keeps only {same}", delta=_KRONECKER, same=equals(OTHER, UNIT)
+    )
+    moves.append((_summed_over_other(neuron, rule.product), sifted))
+    if rule.assumes_unit_targets:
+        is_one = equals(_summed_over_other(neuron, Total(t)), ONE)
+        reason = prose("if the targets are a distribution, {fact}", fact=is_one)
+        moves.append((_summed_over_other(neuron, rule.delta), reason))
+    else:
+        moves += tidied(moves[-1][0], _summed_over_other(neuron, rule.delta))
+    writer.chain(neuron.network, partial(ERROR, of(H)), moves)
+
+
+def _summed_over_other(neuron: Neuron, expression: sp.Expr) -> Node:
+    return terms.replaced(neuron.notation.of(expression), {terms.DUMMIES[0]: OTHER})

@@ -1,0 +1,220 @@
+"""A recorded derivation, replayed one named rule at a time."""
+
+from collections.abc import Callable, Mapping
+
+import sympy as sp
+
+from derive.calculus.differentiate import Pending, Step, differentiate, top_and_bottom
+from derive.formula.functions import FUNCTIONS
+from derive.formula.layout import layout
+from derive.formula.symbols import real_symbol
+from derive.formula.tree import Node, node, symbol, walk
+from derive.teaching import terms
+from derive.teaching.checking import Scope
+from derive.teaching.document import Prose
+from derive.teaching.lesson.algebra import collected, tidied
+from derive.teaching.terms import ONE, ZERO, U, V, add, div, dot, equals, mul, neg, squared, sub
+from derive.teaching.writer import Move, Writer, joined, mapped, prose
+
+_LONGEST_LINE = 42  # symbols and operations; beyond it, inner parts are worked on their own
+_DU, _DV = node("prime", U), node("prime", V)
+_SLOPE_ONE = prose("a straight line's slope is its coefficient")
+
+
+def _law(subject: Node, result: Node) -> Node:
+    return equals(node("prime", subject), result)
+
+
+LAWS = {
+    "product": _law(mul(U, V), add(mul(_DU, V), mul(U, _DV))),
+    "quotient": _law(div(U, V), div(sub(mul(_DU, V), mul(U, _DV)), squared(V))),
+    "reciprocal": _law(div(ONE, U), neg(div(_DU, squared(U)))),
+}
+_FUNCTION_NAMES = {
+    "exp": "the exponential",
+    "log": "the logarithm",
+    "sigmoid": "the logistic function",
+    "Phi": "the normal distribution function",
+    "abs": "the absolute value",
+}
+
+
+def _placed(expression: sp.Expr, parts: tuple[sp.Expr, ...]) -> list[sp.Expr]:
+    """The terms or factors in the order in which they are displayed."""
+    whole = layout(expression)
+    core = terms.unsigned(whole)[1]
+    core = core.args[0] if core.op == "div" and expression.is_Add else core
+    shown = [t for _, t in terms.signed_terms(core)] if expression.is_Add else terms.factors(core)
+    shown += walk([whole])
+
+    def place(part: sp.Expr) -> int:
+        forms = (terms.unsigned(layout(form))[1] for form in (part, part.as_coeff_Mul()[1]))
+        return next((shown.index(form) for form in forms if form in shown), len(shown))
+
+    return sorted(parts, key=place)
+
+
+class _Replay:
+    def __init__(self, variable: sp.Symbol, op: str) -> None:
+        self.variable, self.op = variable, op
+        self.waiting: dict[Node, Step] = {}
+        self.reasons: dict[Prose, None] = {}
+
+    def because(self, template: str, **pieces: Node | str) -> None:
+        self.reasons[prose(template, **pieces)] = None
+
+    def told(self) -> Prose:
+        reasons, self.reasons = self.reasons, {}
+        return joined(reasons, "; ", "; ")
+
+    def later(self, part: sp.Expr) -> Node:
+        """The derivative of a part: at once if it is a straight line, or else still to be taken."""
+        step = differentiate(part, self.variable)
+        if _is_straight(step):
+            return layout(step.result)
+        if part.is_Mul and part.as_coeff_Mul()[0] < 0:
+            return neg(self.later(-part))
+        if step.rule == "constant multiple":
+            constant, rest = part.as_independent(self.variable, as_Add=False)
+            return mul(layout(constant), self.later(rest))
+        waiting = node(self.op, layout(part), layout(self.variable))
+        self.waiting[waiting] = step
+        return waiting
+
+    def applied(self, step: Step) -> Node:
+        subject = step.expression
+        if step.rule in LAWS:
+            self.because("{name} rule: {law}", name=step.rule, law=LAWS[step.rule])
+        match step.rule:
+            case "sum":
+                slopes = [self.later(term) for term in _placed(subject, subject.args)]
+                self.because("sum rule" + "; a constant has slope 0" * (ZERO in slopes))
+                return add(*slopes)
+            case "product":
+                parts = _placed(subject, subject.args)
+                shown = list(map(layout, parts))
+                rows = ([*shown[:i], self.later(p), *shown[i + 1 :]] for i, p in enumerate(parts))
+                return terms.total((False, dot(*row)) for row in rows)
+            case "quotient":
+                top, bottom = top_and_bottom(subject)
+                cross = dot(self.later(top), layout(bottom)), dot(layout(top), self.later(bottom))
+                return div(sub(*cross), squared(layout(bottom)))
+            case "cases" | "general power":
+                is_cases = step.rule == "cases"
+                self.because("case by case" if is_cases else "both base and exponent vary")
+                return self.outline(step)
+        return self.composed(step)
+
+    def outline(self, step: Step) -> Node:
+        names = {Pending(s.expression): real_symbol(f"@{i}") for i, s in enumerate(step.inner)}
+        slopes = {layout(name): self.later(waiting.args[0]) for waiting, name in names.items()}
+        return terms.replaced(layout(step.outline.xreplace(names)), slopes)
+
+    def composed(self, step: Step) -> Node:
+        """The slope of a power or a function, times that of what is inside it."""
+        inside = step.expression.args[0]
+        is_chained = inside != self.variable
+        outer = layout(step.outline.xreplace({Pending(inside): sp.S.One}))
+        if step.rule == "power":
+            self.because("power rule" + " and chain rule" * is_chained)
+        elif step.rule != "reciprocal":
+            self.standard(step.rule, is_chained)
+        return dot(outer, self.later(inside)) if is_chained else outer
+
+    def standard(self, name: str, is_chained: bool) -> None:
+        slope = FUNCTIONS[name].slope
+        assert slope
+        if is_chained:
+            outer = terms.replaced(layout(slope(real_symbol("h"))), {symbol("h"): U})
+            law = _law(node(name, U), terms.product(outer, _DU))
+            self.because("chain rule: {law}", law=law)
+        else:
+            self.because("derivative of {name}", name=_FUNCTION_NAMES.get(name, name))
+
+    def moves(self, step: Step, known: Mapping[Step, Node]) -> list[Move]:
+        """Down to a line with no derivative left, outermost rules first."""
+        if _is_straight(step):
+            reason = _SLOPE_ONE if step.result != 0 else prose("a constant has slope 0")
+            return [(layout(step.result), reason)]
+        line = self.later(step.expression)
+        if line not in self.waiting:
+            self.because("the constant factor stays")
+        moves: list[Move] = []
+        while ready := [part for part in walk([line]) if part in self.waiting]:
+            slopes = {}
+            for part in ready:
+                inner = self.waiting[part]
+                if inner in known:
+                    self.because("from above")
+                slopes[part] = known.get(inner) or self.applied(inner)
+            line = terms.replaced(line, slopes)
+            moves.append((line, self.told()))
+        if (gathered := collected(line)) is not terms.without_dots(line):
+            moves.append((gathered, _gathering(line)))
+        return moves
+
+
+def _is_straight(step: Step) -> bool:
+    is_linear = step.rule in ("constant", "variable", "sum", "constant multiple")
+    return is_linear and all(map(_is_straight, step.inner))
+
+
+def _gathering(line: Node) -> Prose:
+    signs = sum(part.op == "neg" for part in terms.factors(line))
+    if signs == 2:
+        return prose("the two minus signs cancel")
+    return prose("multiply the factors" + " in each term" * (line.op in ("add", "sub")))
+
+
+def _inner_steps(step: Step) -> list[Step]:
+    """Those worth working on their own."""
+    if step.rule == "constant multiple":
+        return _inner_steps(step.inner[0])
+    parts = [s.inner[0] if s.rule == "constant multiple" else s for s in step.inner]
+    return [part for part in parts if any(not _is_straight(inner) for inner in part.inner)]
+
+
+def work_out(
+    writer: Writer,
+    scope: Scope,
+    left: Node,
+    step: Step,
+    variable: sp.Symbol,
+    goal: sp.Expr,
+    *,
+    opening: tuple[Move, ...] = (),
+    closing: tuple[Move, ...] = (),
+    op: str = "d",
+    of: Callable[[Node], Node] = lambda tree: tree,
+) -> None:
+    """Write left = opening = ... = goal = closing. `of` gives the variables their indices."""
+    known: dict[Step, Node] = {}
+
+    def subject(part: Step) -> Node:
+        return of(node(op, layout(part.expression), layout(variable)))
+
+    def replayed(part: Step) -> list[Move]:
+        moves = _Replay(variable, op).moves(part, known)
+        if max(terms.length(line) for line, _ in moves) > _LONGEST_LINE:
+            for inner in _inner_steps(part):
+                if inner not in known:
+                    own = replayed(inner)
+                    writer.say("Next:" if known else "Begin with an inner part:")
+                    writer.chain(scope, subject(inner), mapped(own, of))
+                    known[inner] = own[-1][0]
+        return _Replay(variable, op).moves(part, known)
+
+    moves = replayed(step)
+    if known:
+        writer.say("Now the whole:")
+    moves = finished(moves, layout(goal))
+    writer.chain(scope, left, [*(opening or [(subject(step), ())]), *mapped(moves, of), *closing])
+
+
+def finished(moves: list[Move], goal: Node) -> list[Move]:
+    """The moves continued to the goal; a mere change of order takes no line of its own."""
+    last, reason = moves[-1]
+    more = tidied(last, goal)
+    if more and more[-1][1] == prose("reorder"):
+        return [*moves[:-1], (goal, reason)] if len(moves) > 1 else moves + more
+    return moves + more

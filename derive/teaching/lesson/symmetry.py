@@ -1,0 +1,123 @@
+"""How g(-h) follows from g(h), with a proof wherever the algebra is short."""
+
+from dataclasses import replace
+
+import numpy as np
+import sympy as sp
+
+from derive.calculus import sampling
+from derive.calculus.algebra import factored
+from derive.calculus.differentiate import top_and_bottom
+from derive.formula.functions import function_of
+from derive.formula.layout import layout
+from derive.formula.special import Phi, sigmoid
+from derive.formula.symbols import h, y
+from derive.formula.tree import Node, rebuild
+from derive.teaching import terms
+from derive.teaching.checking import Scope
+from derive.teaching.document import Line
+from derive.teaching.lesson.algebra import share_in
+from derive.teaching.lesson.neuron import Neuron
+from derive.teaching.lesson.rules import finished
+from derive.teaching.terms import H, Y, equals, g, mul, neg, sub
+from derive.teaching.writer import Move, Writer, joined, prose
+
+_MIRRORED = g(neg(H))
+
+
+def write_symmetry(writer: Writer, neuron: Neuron, output_form: sp.Expr | None) -> None:
+    along = neuron.along()
+    inputs = np.concatenate([along.samples["h"], sampling.LINE[30:-30:9]])
+    scope = replace(along, samples={**along.samples, "h": np.concatenate([inputs, -inputs])})
+    formula = neuron.activation.formula
+    middle = formula.xreplace({h: 0})
+    centre = (
+        factored(2 * middle) if middle.is_finite and not middle.has(sp.Piecewise) else sp.S.Zero
+    )
+    kinds = {
+        y: prose("The activation is even:"),
+        centre - y: prose(
+            "The graph is symmetric about its point at {zero}:", zero=equals(H, terms.ZERO)
+        ),
+        -y: prose("The activation is odd:"),  # wins if the centre is 0
+        y - h: prose("The graph and its mirror image differ by a straight line:"),
+        y + h: prose("The graph and its mirror image differ by a straight line:"),
+    }
+    image = next((i for i in kinds if _holds(scope, layout(i))), None)
+    if image is None:
+        writer.note("Symmetry", prose("The activation is neither even nor odd."))
+        return
+    writer.note("Symmetry", kinds[image])
+    stated = terms.replaced(layout(image), {Y: g()})
+    moves = _proof(formula, image) if neuron.shape and len(neuron.shape.branches) == 1 else None
+    if moves and all(scope.agree(_MIRRORED, line) for line, _ in moves):
+        writer.chain(scope, _MIRRORED, [*moves, (stated, writer.words("by the definition of {g}"))])
+    else:
+        writer.claim(scope, Line(_MIRRORED, "eq", stated))
+    if output_form is not None and image not in (y, -y) and not image.has(h):
+        _write_as_product(writer, scope, output_form, image)
+
+
+def _holds(scope: Scope, image: Node) -> bool:
+    return scope.agree(_MIRRORED, image) and scope.agree(image, _MIRRORED)
+
+
+def _write_as_product(writer: Writer, scope: Scope, form: sp.Expr, image: sp.Expr) -> None:
+    scale = factored(form / (y * image))
+    if not scale.has(y):
+        writer.say("So the slope is also a product of the activation and its mirror image:")
+        both = terms.product(layout(scale), Y, layout(image))
+        mirror = equals(terms.replaced(layout(image), {Y: g()}), _MIRRORED)
+        moves = [
+            (both, prose("the slope in terms of {y}", y=Y)),
+            (terms.replaced(both, {Y: g()}), prose("since {fact}", fact=equals(Y, g()))),
+            (terms.product(layout(scale), g(), _MIRRORED), prose("since {fact}", fact=mirror)),
+        ]
+        writer.chain(scope, g(H, 1), moves)
+
+
+def _proof(formula: sp.Expr, image: sp.Expr) -> list[Move] | None:
+    """From the formula at -h to the image with the formula in place of y."""
+    shown = terms.replaced(layout(formula), {H: neg(H)})
+    shown = rebuild(shown, lambda part: neg(part.args[0]) if part.op == "neg" else part)
+    moves: list[Move] = [(shown, prose("put {minus} for {h}", minus=neg(H), h=H))]
+    current = formula.xreplace({h: -h})
+    names = [
+        f"{entry.name} is {'even' if part.func(-h) == part.func(h) else 'odd'}"
+        for part in sp.ordered(formula.atoms(sp.Function))
+        if part.has(h) and (entry := function_of(part)) and len(part.args) == 1
+        if part.func(-h) in (part.func(h), -part.func(h))
+    ]
+    signs = joined(dict.fromkeys(names)) or prose("work out the signs")
+    moves.append((layout(current), signs))
+    for part in sp.ordered(formula.atoms(sigmoid, Phi)):
+        if current.has(mirror := part.func(-part.args[0])):
+            current = current.xreplace({mirror: 1 - part})
+            fact = equals(layout(mirror), sub(terms.ONE, layout(part)))
+            moves.append((layout(current), prose("since {fact}", fact=fact)))
+    for total in sp.ordered(formula.atoms(sp.Add)):
+        mirror = total.xreplace({h: -h})
+        if current.has(mirror) and isinstance(ratio := factored(mirror / total), sp.exp):
+            current, more = _turned(current, mirror, ratio, total)
+            moves += more
+    if factored(current - image.xreplace({y: formula})) != 0:
+        return None
+    if (share := share_in(current)) and image.is_Add:
+        moves += share.moves()
+    return finished(moves, terms.replaced(layout(image), {Y: layout(formula)}))
+
+
+def _turned(
+    current: sp.Expr, mirror: sp.Expr, ratio: sp.Expr, total: sp.Expr
+) -> tuple[sp.Expr, list[Move]]:
+    """Use that mirror = ratio * total, as 1 + exp(h) = exp(h) * (1 + exp(-h))."""
+    turned = current.xreplace({mirror: ratio * total})
+    if any(top_and_bottom(term)[1].has(mirror) for term in sp.Add.make_args(current)):
+        return turned, [(layout(turned), prose("multiply above and below by {f}", f=1 / ratio))]
+    apart = terms.replaced(layout(current), {layout(mirror): mul(layout(ratio), layout(total))})
+    moves = [(apart, prose("take out the factor {f}", f=ratio))]
+    logarithms = {sp.log(ratio * total): ratio.args[0] + sp.log(total)}
+    logarithms[sp.log(1 / (ratio * total))] = sp.log(1 / total) - ratio.args[0]
+    if (split := turned.xreplace(logarithms)) != turned:
+        moves.append((layout(split), prose("the logarithm of a product is a sum")))
+    return split, moves
