@@ -10,6 +10,7 @@ import numpy as np
 
 from derive.calculus import sampling
 from derive.calculus.rule import DeltaRule
+from derive.codegen.bridges import Bridge
 from derive.errors import CheckError
 from derive.formula import exact
 from derive.formula.exact import Floats
@@ -63,7 +64,11 @@ def _comparisons(module: Any, rule: DeltaRule) -> Iterator[Comparison]:
         targets = rng.uniform(0.1, 0.9, len(layer))
         measured = _exact_differences(rule, layer, targets)
         yield Comparison("delta", module.delta(layer, targets), measured, 1e-14)
-        if not hasattr(module, "gradient") or not np.isfinite(measured).all():
+        if not np.isfinite(measured).all():
+            continue
+        if isinstance(module, Bridge):
+            defaults = np.array([rule.parameters[name] for name in rule.activation.parameters])
+            yield from _of_autodiff(module, np.append(layer, defaults), targets, rng)
             continue
         # Each pairing of shapes in turn, with x chosen so that it gives these net inputs.
         is_layer, is_batch, bias = index % 2 or rule.shape is None, index % 4 < 2, index % 3 == 0
@@ -83,6 +88,23 @@ def _comparisons(module: Any, rule: DeltaRule) -> Iterator[Comparison]:
             defaults = np.array([rule.parameters[name] for name in names])
             claimed = np.array([found[name] for name in names])
             yield Comparison("parameter_gradient", claimed, *_differences(at, defaults))
+
+
+def _of_autodiff(
+    module: Bridge, state: Floats, upstream: Floats, rng: np.random.Generator
+) -> Iterator[Comparison]:
+    """The framework's first and second derivatives, by the net inputs and the parameters."""
+    direction = rng.uniform(0.5, 1, len(state))
+    yield Comparison(
+        "autodiff",
+        module.backward(state, upstream),
+        *_differences(partial(module.weighted, upstream=upstream), state),
+    )
+    yield Comparison(
+        "second-order autodiff",
+        module.backward_twice(state, upstream, direction),
+        *_differences(lambda at: float(direction @ module.backward(at, upstream)), state),
+    )
 
 
 def _with_parameters(function: Callable[..., float], names: list[str], values: Floats) -> float:

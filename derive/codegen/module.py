@@ -2,7 +2,7 @@
 
 import linecache
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
@@ -16,7 +16,7 @@ from derive.codegen.header import Recipe, docstring, file_name, with_header
 from derive.codegen.render import render
 from derive.errors import DeriveError
 from derive.formula.limits import bounded
-from derive.numerics.plan import plan
+from derive.numerics.plan import plan, second_derivatives
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,12 @@ def defaults_of(rule: DeltaRule) -> dict[str, float]:
 def build(rule: DeltaRule, backend: str) -> Module:
     """Raises CheckError unless the emitted source, when run, has the right gradient."""
     defaults, name = defaults_of(rule), file_name(rule, backend)
-    installed_backend(backend)
+    chosen, learnable = installed_backend(backend), list(rule.activation.parameters)
     with bounded():
         programs = plan(rule)
+    if "second_derivatives" in chosen.programs and rule.shape:
+        with bounded():
+            programs = replace(programs, second_derivatives=second_derivatives(rule))
 
     def source(faults: Sequence[str]) -> str:
         text = render(
@@ -47,14 +50,15 @@ def build(rule: DeltaRule, backend: str) -> Module:
             backend=backend,
             docstring=docstring(rule, faults),
             parameters=defaults,
-            learnable=list(rule.activation.parameters),
+            learnable=learnable,
         )
         return with_header(
             text, Recipe(rule.activation.source, rule.loss.source, defaults, backend)
         )
 
     text = source(())
-    running = in_memory(name, text)
+    emitted = in_memory(name, text)
+    running = chosen.bridge(emitted, learnable) if chosen.bridge else emitted
     gap, accuracy = check_gradients(running, rule), measure(running, rule)
     return Module(name, source(accuracy.faults) if accuracy.faults else text, gap, accuracy)
 

@@ -90,6 +90,8 @@ class Body:
             if not parts:
                 break
             self.held.update(parts)
+        if len(ending) > _WIDTH and self.program.results[1:]:  # brackets let `wrapped` break it
+            ending = f"return ({ending.removeprefix('return ')})"
         statements.append((self.program.results[0], ending))
         return self._with_notes(statements)
 

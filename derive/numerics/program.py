@@ -42,3 +42,5 @@ class Plan:
     parameter_deltas: Program
     # h, upstream (dE/dy) -> dE/dh, then each unit's term of each dE/dp; only if layer-wide
     pullback: Program | None
+    # h -> d2y/(da db) for each pair of h and the activation's parameters; only if asked for
+    second_derivatives: Program | None = None

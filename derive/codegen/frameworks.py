@@ -1,0 +1,74 @@
+"""Trees as the expressions of PyTorch and of JAX."""
+
+from derive.codegen.printing import REDUCTIONS, ArrayPrinter, float_text, is_literal
+from derive.formula.printing import ATOM, Printed
+from derive.formula.tree import Node, walk
+
+_HELPERS = ("polynomial", *REDUCTIONS)
+_LARGEST_INT32 = 2**31 - 1
+_LARGEST_FLOAT32 = 3.4e38
+
+
+class TorchPrinter(ArrayPrinter):
+    """Parameters arrive as tensors. Few of PyTorch's functions take a Python number."""
+
+    library = "torch"
+    cast_spelling = "_number({value}, {like})"
+    fill_spelling = "_filled({value}, {like})"
+
+    def function(self, op: str) -> str:
+        if op in (*_HELPERS, "sign"):
+            return f"_{op}"
+        renamed = {"max": "maximum", "min": "minimum", "erfcx": "special.erfcx"}
+        return f"torch.{renamed.get(op, op)}"
+
+    def _tensor(self, tree: Node) -> str:
+        text = self.text(tree)
+        return self.cast_spelling.format(value=text, like=self.like) if is_literal(tree) else text
+
+    def arguments(self, *operands: Node) -> list[str]:
+        return list(map(self._tensor, operands))
+
+    def call(self, tree: Node) -> Printed:
+        if tree.op in ("max", "min"):
+            value, bound = sorted(tree.args, key=is_literal)
+            if _fits_float32(bound):
+                side = "min" if tree.op == "max" else "max"
+                return f"torch.clamp({self._tensor(value)}, {side}={self.text(bound)})", ATOM
+        return super().call(tree)
+
+    def cases(self, test: Node, then: Node, otherwise: Node) -> Printed:
+        sides = self.arguments(then, otherwise)
+        if _fits_float32(otherwise):
+            sides[1] = self.text(otherwise)
+        elif _fits_float32(then):
+            sides[0] = self.text(then)
+        return f"torch.where({self.text(test)}, {', '.join(sides)})", ATOM
+
+
+def _fits_float32(tree: Node) -> bool:
+    """Whether this is a literal that PyTorch takes beside a tensor of any width."""
+    numbers = (part.payload for part in walk([tree]) if part.op in ("number", "constant"))
+    return is_literal(tree) and all(abs(value) < _LARGEST_FLOAT32 for value in numbers)
+
+
+class JaxPrinter(ArrayPrinter):
+    """XLA's weak functions are replaced by the template's."""
+
+    library = "jnp"
+    cast_spelling = "_number({value}, {like})"
+    fill_spelling = "jnp.full_like({like}, {value})"
+
+    def function(self, op: str) -> str:
+        if op in (*_HELPERS, "log1p", "atanh", "erfcx"):
+            return f"_{op}"
+        if op in ("erf", "erfc"):
+            return f"jax.lax.{op}"
+        renamed = {"max": "maximum", "min": "minimum"}
+        return f"jnp.{renamed.get(op, op)}"
+
+    def spelt_out(self, tree: Node) -> Printed:
+        # JAX refuses a Python integer that does not fit its default width.
+        if tree.op == "number" and _LARGEST_INT32 < tree.payload < 10**15:
+            return float_text(float(tree.payload)), ATOM
+        return super().spelt_out(tree)
