@@ -66,7 +66,7 @@ def _undone(left: sp.Expr, right: sp.Expr) -> list[Equality]:
         inner = entry.inverse(right)
         is_even = left.func(-h) == left.func(h)
         return [(left.args[0], value) for value in [inner, -inner][: 1 + is_even]]
-    return _solved(left, right) or _solved(unfold(left), right)
+    return _solved(left, right) or _solved(unfold(left), right) or _raised(left, right)
 
 
 def _solved(left: sp.Expr, right: sp.Expr) -> list[Equality]:
@@ -88,6 +88,12 @@ def _solved(left: sp.Expr, right: sp.Expr) -> list[Equality]:
         return [*_solved(part.base - root**2, sp.S.Zero), (part, root)]
     if len(moving) > 1 or part == left:
         return []
+    factors = (factor for factor, _ in top.factor()[1] if len(factor) > 1)
+    rows = ([ring.expression(c) for c in ring.coefficients(f, moving[0])] for f in factors)
+    return [root for row in rows for root in _roots(part, row)]
+
+
+def _roots(part: sp.Expr, coefficients: list[sp.Expr]) -> list[Equality]:
     if len(coefficients) > 2 and not any(coefficients[1:-1]):
         return _undone(part ** (len(coefficients) - 1), -coefficients[0] / coefficients[-1])
     if len(coefficients) == 2:
@@ -96,6 +102,16 @@ def _solved(left: sp.Expr, right: sp.Expr) -> list[Equality]:
         c, b, a = coefficients
         root = sp.sqrt(factored(b**2 - 4 * a * c))
         return [(part, (-b + side * root) / (2 * a)) for side in (1, -1)]
+    return []
+
+
+def _raised(left: sp.Expr, right: sp.Expr) -> list[Equality]:
+    """a * b**n = y as a**(1/n) * b = y**(1/n), which frees the sum b."""
+    for factor in left.args if left.is_Mul else ():
+        if factor.is_Pow and factor.base.is_Add and not factor.exp.is_Integer:
+            root, rest = 1 / factor.exp, left / factor
+            sides = (((s * rest) ** root * factor.base, (s * right) ** root) for s in (1, -1))
+            return [found for side in sides for found in _solved(*side)]
     return []
 
 

@@ -62,7 +62,9 @@ def local_forms(expression: sp.Expr, variable: sp.Symbol, point: Point) -> Itera
         return
     plain = unfold(expression, *_UNFOLDED)
     opened = everywhere(plain, lambda part: _opened(part, point))
-    for start in dict.fromkeys((expression, plain, opened, _by_sines(opened))):
+    by_sines = _by_sines(opened)
+    others = (by_sines, _by_double_angles(by_sines), _by_hyperbolics(opened))
+    for start in dict.fromkeys((expression, plain, opened, *others)):
         hidden, constants = _hide_constants(start, variable)
         forms = [*rearrangements(start), factored(start, split=True)]
         forms += [form.xreplace(constants) for form in rearrangements(hidden)] * bool(constants)
@@ -92,6 +94,28 @@ def _by_sines(expression: sp.Expr) -> sp.Expr:
         return part
 
     return everywhere(expression, change)
+
+
+def _by_double_angles(expression: sp.Expr) -> sp.Expr:
+    squares = {}
+    for wave in expression.atoms(sp.sin, sp.cos):
+        sign = 1 if isinstance(wave, sp.cos) else -1
+        squares[wave**2] = (1 + sign * sp.cos(2 * wave.args[0])) / 2
+    return expression.xreplace(squares)
+
+
+def _by_hyperbolics(expression: sp.Expr) -> sp.Expr:
+    """1 + exp(2*u) as 2*exp(u)*cosh(u), and 1 - exp(2*u) likewise."""
+    if not expression.has(sp.exp):
+        return expression
+    product, sums = factored(expression), {}
+    for exponential in product.atoms(sp.exp):
+        half = exponential.args[0] / 2
+        if not half.as_coeff_Mul()[0].is_Integer:
+            continue
+        sums[1 + exponential] = 2 * sp.exp(half) * sp.cosh(half)
+        sums[1 - exponential] = -2 * sp.exp(half) * sp.sinh(half)
+    return product.xreplace(sums)
 
 
 def _opened(part: sp.Expr, point: Point) -> sp.Expr:

@@ -65,7 +65,7 @@ def _of_units(module: Any, rule: DeltaRule, point: Point) -> Iterator[_Measureme
     trees = [tree, slope_of(tree, h)]
     keywords = {str(symbol): value for symbol, value in point.items()}
     for dtype in _WIDTHS:
-        samples = sample(point, places_of(trees), False, _SEED, is_search=False).rounded(dtype)
+        samples = sample(point, places_of(trees), None, _SEED, is_search=False).rounded(dtype)
         inputs = samples.columns[h]
         value, slope = truths(trees, samples)
         paired = module.value_and_derivative(inputs.astype(dtype), **keywords)

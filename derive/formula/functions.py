@@ -68,8 +68,13 @@ def _exact_softplus(u: arb) -> arb:
     return u + (-u).exp().log1p() if u > 0 else u.exp().log1p()
 
 
+def _exact_erfc(u: arb) -> arb:
+    """Far out, flint's own bound on what the radius of u can do swamps the value."""
+    return u.mid().erfc() * arb(0, 3 * u * u.rad()).exp() if u > 100 else u.erfc()
+
+
 def _exact_erfcx(u: arb) -> arb:
-    return (u * u).exp() * u.erfc()
+    return (u * u).exp() * _exact_erfc(u)
 
 
 def _extreme(pick: Callable[[arb, arb], arb]) -> Callable[..., arb]:
@@ -129,10 +134,10 @@ FUNCTIONS = {function.name: function for function in (
            slope=lambda u: 1 / (1 - u**2), inverse=tanh, trend=1,
            domain=lambda u: sp.And(u > -1, u < 1)),
     _numpy("erf", sp.erf, numpy="special.erf", latex=_operator("erf"), slope=_gaussian, trend=1),
-    _numpy("erfc", erfc, numpy="special.erfc", latex=_operator("erfc"),
+    _numpy("erfc", erfc, exact=_exact_erfc, numpy="special.erfc", latex=_operator("erfc"),
            slope=lambda u: -_gaussian(u), trend=-1, definition=erfc.definition),
     Function("Phi", special.Phi, "ndtr normcdf norm_cdf pnorm", latex=r"\Phi",
-             exact=lambda u: (-u / arb(2).sqrt()).erfc() / 2, trend=1,
+             exact=lambda u: _exact_erfc(-u / arb(2).sqrt()) / 2, trend=1,
              slope=lambda u: exp(-(u**2) / 2) / sqrt(2 * pi), definition=special.Phi.definition),
     Function("sigmoid", sigmoid, "sigma expit logistic sigm sig", latex=r"\sigma",
              exact=_exact_sigmoid, slope=lambda u: sigmoid(u) * (1 - sigmoid(u)),

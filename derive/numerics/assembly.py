@@ -8,7 +8,7 @@ import sympy as sp
 
 from derive.calculus.algebra import Point
 from derive.calculus.pieces import Split, leaves, tested_switches
-from derive.calculus.sampling import settings
+from derive.calculus.sampling import LINE, settings
 from derive.calculus.switches import root_of, switches
 from derive.formula import exact
 from derive.formula.layout import Opaque
@@ -35,10 +35,18 @@ def places_of(trees: Sequence[sp.Expr]) -> list[sp.Expr]:
     return [root for root in dict.fromkeys(roots) if root is not None][:_MAX_PLACES]
 
 
-def search_samples(trees: Sequence[sp.Expr], defaults: Point) -> Samples:
+def search_samples(trees: Sequence[sp.Expr], activation: sp.Expr, defaults: Point) -> Samples:
+    """Targets, if the trees have any, lie about within the activation's range."""
+    trees = [*trees, activation]
     used = {s: value for s, value in defaults.items() if any(tree.has(s) for tree in trees)}
-    has_target = any(tree.has(t) for tree in trees)
-    return sample(used, places_of(trees), has_target, seed=0, is_search=True).rounded(np.float32)
+    bounds = None
+    if any(tree.has(t) for tree in trees):
+        outputs = exact.values(activation, {**defaults, h: LINE})
+        bounds = np.floor(np.nanmin(outputs)), np.ceil(np.nanmax(outputs))
+    of_loss = [symbol for symbol in used if not activation.has(symbol)]
+    return sample(used, places_of(trees), bounds, 0, is_search=True, tame=of_loss).rounded(
+        np.float32
+    )
 
 
 def reaching(tree: sp.Expr, bench: Bench, points: Mask) -> Iterator[tuple[sp.Expr, Mask]]:
@@ -139,7 +147,8 @@ def _mirrored(writer: _Writer, index: int, tree: sp.Expr, parity: int) -> Node:
     right = writer.tree(index, above, {})
     folded = rebuild(right, lambda part: node("abs", part) if part is variable else part)
     writer.notes[folded] = writer.notes.get(right, "")
-    centre = folded if at in (below, above) else writer.tree(index, at, {})
+    is_attached = at == above or (at == below and not above.xreplace({h: 0}).has(sp.nan, sp.zoo))
+    centre = folded if is_attached else writer.tree(index, at, {})
     return _split(h, folded if parity > 0 else node("neg", folded), centre, folded)
 
 
@@ -152,11 +161,14 @@ def accurate(
 ) -> Program:
     """`typed` is the first tree as the user wrote it; `seeds` are other ways to write some."""
     all_truths = truths(trees, bench.samples)
+    parities = list(map(_mirror_parity, trees))
     searches: dict[Slot, Search] = {}
     for index, (tree, truth) in enumerate(zip(trees, all_truths, strict=True)):
         masks: dict[sp.Expr, Mask] = {}
         for leaf, points in reaching(tree, bench, np.ones(len(bench.samples), bool)):
-            masks[leaf] = masks.get(leaf, False) | points
+            # The left half of a mirrored tree is never computed.
+            is_used = (bench.samples.columns[h] >= 0) | (not parities[index])
+            masks[leaf] = masks.get(leaf, False) | (points & is_used)
         searches |= {
             (index, leaf): Search(bench, truth, leaf, mask) for leaf, mask in masks.items()
         }
@@ -167,7 +179,6 @@ def accurate(
             (index, leaf): search.run([seeds[index]] if seeds and index in seeds else [], effort)
             for (index, leaf), search in searches.items()
         }
-    parities = list(map(_mirror_parity, trees))
 
     def failures(index: int, result: Node) -> int:
         return int((bench.scores(result, all_truths[index]) > GOOD).sum())

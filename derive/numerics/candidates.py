@@ -2,24 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import sympy as sp
 
-from derive.calculus.algebra import Point, everywhere, factored, merged_powers
+from derive.calculus.algebra import Point, everywhere, factored, merged_powers, multiplied_out
 from derive.formula.functions import unfold
 from derive.formula.layout import size
 from derive.formula.printing import to_text
 from derive.formula.special import sigmoid
-from derive.formula.symbols import h
+from derive.formula.symbols import h, t
 from derive.numerics.lowering import Bound, Magnitude, Power, spelt_out
 from derive.numerics.orientation import Orientation
 from derive.numerics.rules import Rewriting, rewritten
-from derive.numerics.series import whole_series, with_remainders
+from derive.numerics.series import expansion, limit_at_place, whole_series, with_remainders, z
 
 _LARGEST = 400  # operations
+_LIMIT_NOTE = "The limit, at the point where the formula has no value."
 # exp(-20)**2 and exp(-40) are below float64's resolution; their reciprocals fit float32.
 _CEILINGS = (20, 40)
-_REMAINDER_RADII = (sp.Rational(1, 2), sp.Rational(1, 8), sp.Integer(2))
+_CEILING_WITH_PARAMETERS = 60  # high enough for a factor far smaller than any that is sampled
+_REMAINDER_RADII = (sp.Rational(1, 2), sp.Rational(1, 4), sp.Integer(2))
 
 
 @dataclass(frozen=True)
@@ -48,32 +51,37 @@ def _note(found: Rewriting) -> str:
 
 
 def _capped(form: Form) -> Iterator[Form]:
-    """Where the result has saturated, a growing exponential may stop growing."""
+    """Where the result has saturated, what grows exponentially may stop growing."""
+    expression = form.expression
+    exponentials = [e for e in expression.atoms(sp.exp) if e.has(h)]
+    powers = [p for e in exponentials for p in e.atoms(sp.Pow) if not p.exp.is_Rational]
     growing = [
-        e for e in form.expression.atoms(sp.exp) if e.has(h) and not e.args[0].is_nonpositive
+        e
+        for e in exponentials
+        if not (e.args[0].is_nonpositive or e.args[0].has(sp.exp, Magnitude, *powers))
     ]
-    innermost = [e for e in growing if not e.args[0].has(sp.exp, Magnitude)]
-    innermost = [e for e in innermost if all(p.exp.is_Rational for p in e.atoms(sp.Pow))]
-    powers = [
-        p for e in form.expression.atoms(sp.exp) for p in e.atoms(sp.Pow) if not p.exp.is_Rational
-    ]
-    for ceiling in _CEILINGS if innermost or powers else ():
+    is_fixed = expression.free_symbols == {h}
+    for ceiling in _CEILINGS if is_fixed else (_CEILING_WITH_PARAMETERS,):
         capped = {power: Bound(power, -sp.oo, 2**ceiling) for power in powers if power.has(h)}
-        for exponential in innermost:
+        for exponential in growing:
             multiple, rest = exponential.args[0].as_coeff_Mul()
             power = abs(multiple) if multiple.is_Integer and abs(multiple) <= 8 else 1
-            argument = multiple / power * rest
-            capped[exponential] = Power(sp.exp(Bound(argument, -sp.oo, ceiling)), power)
+            capped[exponential] = Power(
+                sp.exp(Bound(multiple / power * rest, -sp.oo, ceiling)), power
+            )
         note = "The exponent is capped where the result has long stopped changing."
-        yield replace(form, expression=form.expression.xreplace(capped), note=note)
+        for swaps in (capped, {h: Bound(h, -sp.oo, ceiling)})[: bool(capped) * (1 + is_fixed)]:
+            yield replace(form, expression=expression.xreplace(swaps), note=note)
 
 
 def plain_forms(expression: sp.Expr) -> Iterator[Form]:
     """Forms that need no knowledge of where they will be used."""
     if size(expression) > _LARGEST:
         return
-    rational = [factored(unfold(expression), grouped=is_grouped) for is_grouped in (True, False)]
-    for start in dict.fromkeys([expression, factored(expression, grouped=True), *rational]):
+    plain = unfold(expression)
+    others = [factored(expression, grouped=True), factored(plain, grouped=True), factored(plain)]
+    others += [sp.Add(*map(factored, sp.Add.make_args(plain))), multiplied_out(expression)]
+    for start in dict.fromkeys([expression, *others]):
         note = "" if start == expression else "Cancelled exactly, before any rounding."
         for form in (Form(spelt_out(start), note), *_ruled(start, None, note)):
             yield form
@@ -90,14 +98,22 @@ def oriented_forms(expression: sp.Expr, point: Point) -> Iterator[Form]:
 
 
 def series_forms(expression: sp.Expr, point: Point) -> Iterator[Form]:
-    for form, quantity, radius in whole_series(expression, point):
-        is_tail = quantity.as_numer_denom()[1].has(h)
+    if limit := limit_at_place(expression, point):
+        yield Form(limit[1], _LIMIT_NOTE, validity=Magnitude(h - limit[0]))
+    if expression.has(t) and point[t] in (0, 1):
+        # A factor of t or 1 - t may meet an overflow.
+        target = sp.Integer(point[t])
+        for form in oriented_forms(expression.xreplace({t: target}), point):
+            yield replace(form, note=f"The case t = {target}.", validity=Magnitude(t - target))
+    starts = [expression, *[rewritten(expression).expression] * expression.has(sp.erf)]
+    for form, quantity, radius in (found for s in starts for found in whole_series(s, point)):
+        is_tail = quantity.is_rational_function(h) and not quantity.is_polynomial(h)
         if is_tail and not radius:
             continue
         note = f"A series in {to_text(quantity)} where the formula cancels."
         validity = 1 / radius - Magnitude(1 / quantity) if is_tail else Magnitude(quantity) - radius
         if not radius:
-            note, validity = "The limit where the formula is 0/0.", Magnitude(quantity)
+            note, validity = _LIMIT_NOTE, Magnitude(quantity)
         for ruled in _ruled(form, None, note):
             yield replace(ruled, validity=validity)
 
@@ -105,13 +121,21 @@ def series_forms(expression: sp.Expr, point: Point) -> Iterator[Form]:
 def remainder_forms(expression: sp.Expr, point: Point) -> Iterator[Form]:
     orientation = Orientation(point)
     note = "The leading terms of each small function cancel exactly; series give the rest."
-    for start in dict.fromkeys([expression, *orientation.forms(expression)[:1]]):
-        for radius in _REMAINDER_RADII:
-            for order in (1, 2, 3, 4):
-                expanded, small = with_remainders(start, point, order, radius)
-                if not small or size(expanded) > _LARGEST:
-                    break
+    for start in dict.fromkeys([expression, orientation.recast(expression)]):
+        for radius, order in product(_REMAINDER_RADII, (1, 2, 3)):
+            expanded, small = with_remainders(start, point, order, radius)
+            if small and size(expanded) <= _LARGEST // 2:
                 reach = sp.Max(*(Magnitude(rewritten(u).expression) for u in small), evaluate=False)
-                for cancelled in orientation.forms(expanded)[:2]:
-                    for form in _ruled(cancelled, None, note):
-                        yield replace(form, validity=reach - radius)
+                form = rewritten(orientation.recast(expanded)).expression
+                yield Form(spelt_out(form), note, validity=reach - radius)
+
+
+def local_series_forms(expression: sp.Expr, point: Point) -> Iterator[Form]:
+    """A last resort without parameters: series about whole numbers near the point."""
+    if expression.free_symbols == {h} and abs(point[h]) < 100:
+        for centre in range(round(point[h]) - 6, round(point[h]) + 7):
+            terms = expansion(rewritten(expression).expression.xreplace({h: z + centre}))
+            for radius in (1, 2, 3, 4, 5) if terms and terms.order == 0 else ():
+                if terms and (form := terms.within(radius, h - centre)) is not None:
+                    note = f"A series about h = {centre}, where the formula cancels."
+                    yield Form(form, note, validity=Magnitude(h - centre) - radius)

@@ -1,6 +1,8 @@
-"""Programs for layer-wide activations, scaled by the layer's peak so that nothing overflows."""
+"""Programs for layer-wide activations, scaled by the layer's peak so that nothing overflows.
 
-from functools import partial
+h is written as a bounded stand-in plus (or times) the peak, and the peak is cancelled exactly.
+For softmax it cancels altogether, which leaves the familiar exp(h - max(h)).
+"""
 
 import sympy as sp
 
@@ -12,113 +14,112 @@ from derive.calculus.pieces import pieces, slope_of
 from derive.calculus.rule import DeltaRule
 from derive.formula.special import Peak, Total
 from derive.formula.symbols import h, real_symbol, y
-from derive.formula.tree import Node, node, rebuild, symbol
+from derive.formula.tree import Node, node, number, rebuild, symbol
 from derive.numerics.lowering import lowered
 from derive.numerics.program import Plan, Program
 from derive.numerics.rules import rewritten
 
 _PEAK = real_symbol("_peak")
+_DECAY = sp.Symbol("_decay", positive=True)  # exp(-peak)
 _SCALE = sp.Symbol("_scale", positive=True)
+_CORNERS = (sp.Abs, sp.sign, sp.Max, sp.Min, sp.Piecewise)
 
 
-def _kinked_slope(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
-    return slope_of(pieces(expression, variable), variable)
+def _slope(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    if expression.has(*_CORNERS):
+        return slope_of(pieces(expression, variable), variable)
+    return derivative(expression, variable)
 
 
 def _pulled_out(part: sp.Expr) -> sp.Expr:
-    """The peak taken out of sums, roots and logarithms, so that it can cancel."""
-    if isinstance(part, sp.exp) and part.has(_PEAK):
-        shift, rest = sp.expand_mul(part.args[0]).as_independent(h, as_Add=True)
-        return sp.exp(shift) * sp.exp(rest)
+    """The peak taken out of exponentials, sums, roots and logarithms, so that it can cancel."""
+    if isinstance(part, sp.exp) and (line := linear_parts(sp.expand_mul(part.args[0]), _PEAK)):
+        return sp.exp(line[0]) * _DECAY ** -line[1]
     if isinstance(part, Total):
-        return summed(factored(part.args[0]))
+        rest, rate = linear_parts(part.args[0], _PEAK) or (part.args[0], sp.S.Zero)
+        return summed(factored(rest)) + _PEAK * summed(factored(rate))
     if isinstance(part, sp.log):
         factors = [f.as_base_exp() for f in sp.Mul.make_args(factored(part.args[0]))]
         if all(base.is_positive for base, _ in factors):
-            return sp.Add(*(exponent * sp.log(base) for base, exponent in factors))
+            total = sp.Add(*(exponent * sp.log(base) for base, exponent in factors))
+            return total.xreplace({sp.log(_DECAY): -_PEAK})
     if part.is_Pow and not part.exp.is_Integer:
         return factored(part.base) ** part.exp
     return part
+
+
+def _rate_of_exponentials(formula: sp.Expr) -> sp.Expr | None:
+    """The r of the first exp(r*h + c) that is summed."""
+    for total in sp.ordered(formula.atoms(Total)):
+        for exponential in sp.ordered(total.atoms(sp.exp)):
+            if (line := linear_parts(exponential.args[0], h)) and line[1] != 0:
+                return line[1]
+    return None
 
 
 class _Scaling:
     """h in terms of a bounded stand-in, also called h, and the layer's peak."""
 
     def __init__(self, formula: sp.Expr) -> None:
-        inside = (
-            e.args[0]
-            for total in sp.ordered(formula.atoms(Total))
-            for e in sp.ordered(total.atoms(sp.exp))
-        )
-        rate = next(
-            (line[1] for u in inside if (line := linear_parts(u, h)) and line[1] != 0), None
-        )
-        self.net_input, self.meanings, self.notes = h, {}, {}
-        if rate is not None:
-            peak = lowered(Peak(rate * h))
+        self.net_input = h
+        self.meanings: dict[str, Node] = {}
+        self.notes: dict[Node, str] = {}
+        if (rate := _rate_of_exponentials(formula)) is not None:
             self.net_input = (h + _PEAK) / rate
-            self.meanings = {
-                symbol("h"): node("sub", lowered(rate * h), peak),
-                symbol("_peak"): peak,
-            }
-            note = "Shifted so that the largest exponent is 0."
-        else:
-            peak = lowered(Peak(sp.Abs(h)))
+            peak = lowered(Peak(rate * h))
+            if self.cancelled(formula).has(_DECAY):  # as in exp(h)/(1 + sum(exp(h)))
+                peak = node("max", peak, number(0))
+            shifted, decay = node("sub", lowered(rate * h), peak), node("exp", node("neg", peak))
+            self.meanings = {"h": shifted, "_peak": peak, "_decay": decay}
+            self.notes = {shifted: "Shifted so that no exponent is positive."}
+        elif not _cancelled(formula, h * _SCALE).has(_SCALE):
             self.net_input = h * _SCALE
-            self.meanings = {symbol("h"): node("div", symbol("h"), peak), symbol("_scale"): peak}
-            note = "Scaled so that the largest magnitude is 1."
-            if self.cancelled(formula).has(_SCALE):
-                self.net_input, self.meanings = h, {}
-        self.notes = {tree: note for name, tree in self.meanings.items() if name is symbol("h")}
+            peak = lowered(Peak(sp.Abs(h)))
+            self.meanings = {"h": node("div", symbol("h"), peak), "_scale": peak}
+            self.notes = {self.meanings["h"]: "Scaled so that the largest magnitude is 1."}
 
     def cancelled(self, expression: sp.Expr) -> sp.Expr:
-        moved = everywhere(expression.xreplace({h: self.net_input}), _pulled_out)
-        if not moved.has(_PEAK, _SCALE):
-            return moved
-        return min(moved, factored(moved), key=lambda form: form.count(_PEAK) + form.count(_SCALE))
+        return _cancelled(expression, self.net_input) if self.net_input != h else expression
 
     def tree(self, expression: sp.Expr) -> Node:
-        form = expression if self.net_input == h else self.cancelled(expression)
-        form = everywhere(
-            rewritten(form).expression, lambda part: shortest(part, merged_powers(part))
-        )
-        return rebuild(lowered(form), lambda part: self.meanings.get(part, part))
+        form = rewritten(self.cancelled(expression)).expression
+        form = everywhere(form, lambda part: shortest(part, merged_powers(part)))
+        meanings = {symbol(name): meaning for name, meaning in self.meanings.items()}
+        return rebuild(lowered(form), lambda part: meanings.get(part, part))
 
     def program(self, *expressions: sp.Expr) -> Program:
         return Program(tuple(map(self.tree, expressions)), self.notes)
 
 
+def _cancelled(expression: sp.Expr, net_input: sp.Expr) -> sp.Expr:
+    moved = everywhere(expression.xreplace({h: net_input}), _pulled_out)
+    return min(moved, factored(moved), key=lambda f: sum(map(f.count, (_PEAK, _DECAY, _SCALE))))
+
+
 def layer_plan(rule: DeltaRule) -> Plan:
-    assert rule.jacobian is not None
-    formula, scaling = rule.formula, _Scaling(rule.formula)
-    is_smooth = not formula.has(sp.Abs, sp.sign, sp.Max, sp.Min, sp.Piecewise)
-    slope = derivative if is_smooth else _kinked_slope
-    times = (
-        rule.jacobian.times
-        if is_smooth
-        else partial(layer.pullback, expression=formula, slope=slope)
-    )
+    formula, scaling, jacobian = rule.formula, _Scaling(rule.formula), rule.jacobian
+
+    def times(vector: sp.Expr) -> sp.Expr:
+        if jacobian is None or formula.has(*_CORNERS):
+            return layer.pullback(vector, formula, _slope)
+        return jacobian.times(vector)
+
+    def by_parameters(vector: sp.Expr) -> list[sp.Expr]:
+        """Through y * dlog(y)/dp where y is an exponential, so that a 1/y in the vector cancels."""
+        symbols = map(real_symbol, rule.activation.parameters)
+        rates = [layer.by_parameter(formula, parameter, _slope) for parameter in symbols]
+        if any(isinstance(factor, sp.exp) for factor in sp.Mul.make_args(formula)):
+            return [factored(vector * y) * factored(rate / formula) for rate in rates]
+        return [vector * rate for rate in rates]
 
     def from_h(expression: sp.Expr) -> sp.Expr:
         """y may have underflowed to 0, where its logarithm has not."""
         return expression.xreplace({sp.log(y): sp.log(formula)})
 
-    def by_parameters(vector: sp.Expr) -> list[sp.Expr]:
-        symbols = map(real_symbol, rule.activation.parameters)
-        rates = (factored(layer.by_parameter(formula, p, slope) / formula) for p in symbols)
-        is_positive = formula.is_positive
-        return [
-            factored(vector * y) * r if is_positive else vector * factored(r * formula)
-            for r in rates
-        ]
-
-    loss_slope = rule.loss_slope
-    if rule.loss.formula.has(sp.Abs, sp.Max, sp.Min, sp.Piecewise):
-        loss_slope = _kinked_slope(rule.loss.formula, y)
-    delta = times(loss_slope)
-    delta = sp.Add(
-        *(shortest(term, factored(term, grouped=True)) for term in sp.Add.make_args(delta))
-    )
+    has_corners = rule.loss.formula.has(*_CORNERS)
+    loss_slope = _slope(rule.loss.formula, y) if has_corners else rule.loss_slope
+    terms = sp.Add.make_args(times(loss_slope))
+    delta = sp.Add(*(shortest(term, factored(term, grouped=True)) for term in terms))
     return Plan(
         value=scaling.program(formula),
         value_and_slope=None,

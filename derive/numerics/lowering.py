@@ -27,6 +27,7 @@ _COSTS = {
 _CHEAP = frozenset("add sub mul abs min max sign lt le gt ge eq ne and or isnan".split())  # noqa: SIM905
 _FUNCTION_COST = 15.0
 _SCALAR_COST = 0.2  # arithmetic on parameters alone, which only lengthens the code
+_CONSTANT_COST = 1.0  # each needs a name and a line
 _ARRAYS = frozenset({"h", "y", "t", "slope", "upstream"})
 
 
@@ -217,7 +218,7 @@ def cost(roots: Iterable[Node]) -> float:
             arrays.add(part)
             total += _operation_cost(part)
         elif part.args:
-            total += _SCALAR_COST
+            total += _CONSTANT_COST if part.op == "constant" else _SCALAR_COST
     return total
 
 

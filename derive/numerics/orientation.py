@@ -53,6 +53,10 @@ class Orientation:
             forms.append(self._by_terms(everywhere(scaled, self._inner)))
         return list(dict.fromkeys([*forms, *(everywhere(form, merged_powers) for form in forms)]))
 
+    def recast(self, expression: sp.Expr) -> sp.Expr:
+        """The first of `forms`, alone."""
+        return self.cancelled(everywhere(unfold(expression), self._inner))
+
     def _by_terms(self, expression: sp.Expr, is_deep: bool = False) -> sp.Expr:
         """Each term of a sum cancelled alone, or with `is_deep`, each of its factors."""
         scale, rest = expression.as_independent(h, as_Add=False)
@@ -104,10 +108,18 @@ class Orientation:
             return 1 - erfc(u) if self.is_positive(u) else erfc(-u) - 1
         if isinstance(part, sp.log):
             return self._logarithm(self.cancelled(part.args[0]))
-        if part.is_Pow and not part.exp.is_Integer and part.base.has(sp.exp):
-            return self._power(self.cancelled(part.base), part.exp)
-        if part.is_Pow and not part.exp.is_Rational and part.base.is_Add:
-            return sp.exp(part.exp * self._logarithm(self.cancelled(part.base)))
+        if part.is_Pow and not part.exp.is_Integer and part.base.has(sp.Add, sp.exp):
+            base = self.cancelled(part.base)
+            if not part.exp.is_Rational:
+                # b**(n - 1) stays a relative of b**n, so that the two can cancel.
+                whole, rest = part.exp.as_coeff_Add()
+                return (
+                    base**whole * self._power(base, rest)
+                    if whole.is_Integer
+                    else self._power(base, part.exp)
+                )
+            if _apart(base)[0] != 0:
+                return self._power(base, part.exp)
         if part.is_Function and len(part.args) == 1 and part.args[0].has(sp.exp):
             return part.func(shortest(self.cancelled(part.args[0])))
         return part
@@ -122,7 +134,7 @@ class Orientation:
         return exponentials + self._near_one(rest)
 
     def _near_one(self, argument: sp.Expr) -> sp.Expr:
-        if argument.is_Add and argument.as_coeff_Add()[0] == 1 and argument.is_positive:
+        if argument.is_Add and argument.as_coeff_Add()[0] == 1:
             return log1p(argument - 1)
         return sp.log(argument)
 
@@ -130,7 +142,7 @@ class Orientation:
         exponentials, rest = _apart(base)
         if exponent.is_Rational or rest.is_number:
             return sp.exp(exponent * exponentials) * rest**exponent
-        return sp.exp(exponent * exponentials) * sp.exp(exponent * self._logarithm(rest))
+        return sp.exp(exponent * exponentials) * sp.exp(exponent * self._near_one(rest))
 
 
 def _has_root(term: sp.Expr, radicand: sp.Expr) -> bool:
@@ -140,5 +152,11 @@ def _has_root(term: sp.Expr, radicand: sp.Expr) -> bool:
 
 def _apart(product: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """(a, b) such that the product is exp(a) * b."""
-    exponentials = [f for f in sp.Mul.make_args(product) if isinstance(f, sp.exp)]
-    return sp.Add(*(f.args[0] for f in exponentials)), product / sp.Mul(*exponentials)
+    logarithm, rest = sp.S.Zero, []
+    for factor in sp.Mul.make_args(product):
+        base, exponent = factor.as_base_exp()
+        if base == sp.E or not exponent.is_Rational:
+            logarithm += exponent * sp.log(base)
+        else:
+            rest.append(factor)
+    return logarithm, sp.Mul(*rest)

@@ -53,7 +53,7 @@ def _program(
 ) -> Program:
     if not trees:
         return Program(())
-    bench = Bench(search_samples([*trees, activation], defaults))
+    bench = Bench(search_samples(trees, activation, defaults))
     program = accurate(trees, bench, typed, seeds, effort)
     return with_domain(with_enormous_inputs(program, trees, defaults), activation, bench)
 
@@ -106,7 +106,9 @@ def _composed(rule: DeltaRule) -> tuple[Program, Program, Program]:
         # The search knows one variable, h, so for its duration y goes by that name.
         tree = pieces(loss.xreplace({y: h}), h)
         trees = [tree, slope_of(tree, h)]
-        found = accurate(trees, Bench(search_samples(trees, rule.point)), loss.xreplace({y: h}))
+        seeds = None if isinstance(tree, Split) else {1: rule.loss_slope.xreplace({y: h})}
+        bench = Bench(search_samples(trees, h, rule.point))
+        found = accurate(trees, bench, loss.xreplace({y: h}), seeds)
         results = (keeping_nan(result, "h", rule.point) for result in found.results)
         by_output = Program(
             tuple(map(_in_output, results)), {_in_output(k): v for k, v in found.notes.items()}

@@ -1,7 +1,7 @@
 """Seeded points at which floating-point code is measured."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import numpy.typing as npt
@@ -25,6 +25,7 @@ _TARGETS = (0.0, 0.0, 1.0, 1.0, -1.0, 0.25, 0.875, 3.0)
 class Samples:
     columns: Mapping[sp.Symbol, Floats]  # h, then t and the parameters
     is_default: Mask  # every parameter has its default
+    is_wild: Mask  # some may have another sign, or quite another size
 
     def __len__(self) -> int:
         return len(self.is_default)
@@ -35,7 +36,7 @@ class Samples:
     def rounded(self, dtype: type) -> "Samples":
         with np.errstate(over="ignore"):
             columns = {s: c.astype(dtype).astype(float) for s, c in self.columns.items()}
-        return Samples(columns, self.is_default)
+        return replace(self, columns=columns)
 
 
 def _line(rng: np.random.Generator) -> Floats:
@@ -62,13 +63,23 @@ def _moved(default: float, inputs: Floats, rng: np.random.Generator, is_wild: bo
     return np.where(is_special, rng.choice([0.0, 0.0, 1.0, -1.0], count), values)
 
 
+def _targets(inputs: Floats, bounds: tuple[float, float], rng: np.random.Generator) -> Floats:
+    """The usual ones, and where the range allows, ones as far out as h or close to it."""
+    usual = rng.choice(_TARGETS, len(inputs))
+    others = (usual, usual, rng.permutation(inputs), inputs * rng.uniform(0.9, 1.1, len(inputs)))
+    targets = np.choose(rng.integers(len(others), size=len(inputs)), others)
+    return np.where(
+        (bounds[0] <= targets) & (targets <= bounds[1]), targets, np.clip(usual, *bounds)
+    )
+
+
 def _around(
     place: sp.Expr, columns: Mapping[sp.Symbol, Floats], rng: np.random.Generator
 ) -> dict[sp.Symbol, Floats]:
     """Rows with h moved onto a place, where float32 can hold it, and to either side."""
     offsets = np.concatenate([-_BESIDE, _BESIDE, [0.0, 0.0]])
     chosen = rng.integers(len(columns[h]), size=len(offsets))
-    rows = {s: column[chosen].astype(np.float32).astype(float) for s, column in columns.items()}
+    rows = {s: column[chosen] for s, column in columns.items()}
     centres = exact.values(place, rows)
     rows[h] = centres + offsets * np.maximum(1, np.abs(centres) / 4)
     is_usable = np.abs(centres) < LARGEST
@@ -77,22 +88,32 @@ def _around(
 
 
 def sample(
-    defaults: Point, places: Sequence[sp.Expr], has_target: bool, seed: int, is_search: bool
+    defaults: Point,
+    places: Sequence[sp.Expr],
+    target_range: tuple[float, float] | None,
+    seed: int,
+    is_search: bool,
+    tame: Collection[sp.Symbol] = (),
 ) -> Samples:
-    """The line at the defaults; for a search, also with other parameters at every point."""
+    """The line at the defaults; for a search, also with other parameters at every point.
+
+    Those in `tame` keep their sign and rough size.
+    """
     rng = np.random.default_rng(seed)
-    blocks, is_default = [], []
+    blocks, kinds = [], []
     for kind in ("default", "moved", "wild") if is_search and defaults else ("default",):
         inputs = _line(rng)
         block = {h: inputs}
-        if has_target:
-            block[t] = rng.choice(_TARGETS, len(inputs))
+        if target_range:
+            block[t] = _targets(inputs, target_range, rng)
         for symbol, value in defaults.items():
-            other = _moved(value, inputs, rng, kind == "wild")
+            other = _moved(value, inputs, rng, kind == "wild" and symbol not in tame)
             block[symbol] = np.full(len(inputs), value) if kind == "default" else other
+        if is_search:  # one set of points, and so one reference, serves both widths
+            block = {s: column.astype(np.float32).astype(float) for s, column in block.items()}
         zeros = {s: np.zeros(8) if s == h else column[-8:] for s, column in block.items()}
         parts = [block, zeros, *(_around(place, block, rng) for place in places if place != 0)]
         blocks += parts
-        is_default += [kind == "default"] * sum(len(part[h]) for part in parts)
+        kinds += [kind] * sum(len(part[h]) for part in parts)
     columns = {symbol: np.concatenate([block[symbol] for block in blocks]) for symbol in blocks[0]}
-    return Samples(columns, np.array(is_default))
+    return Samples(columns, np.array(kinds) == "default", np.array(kinds) == "wild")

@@ -6,6 +6,7 @@ a few regimes cover all the points.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import sympy as sp
@@ -30,6 +31,9 @@ _TOLERABLE = 9.0
 _THRESHOLDS = tuple(map(sp.Rational, "1/8 1/4 1/2 3/4 1 3/2 2 3 4 8 16 32 64 1024".split()))  # noqa: SIM905
 _WHERE_COST = 5.0
 _DEAR = 36.0  # a form that costs more is worth a second look, even if it is accurate
+_STRAGGLERS = (-1, 6, 40)  # points that may be left after the first, second and later stages
+_ROUGH = 1e4  # how much worse than the best form a point that is given up may fare
+_MAX_FORMS = 250
 _MAX_TESTS = 12
 Stage = Callable[[sp.Expr, Point], Iterator[Form]]
 # Each stage, and at how many troublesome points it is tried.
@@ -38,6 +42,7 @@ _STAGES: tuple[tuple[Stage, int], ...] = (
     (candidates.series_forms, 4),
     (candidates.oriented_forms, 4),
     (candidates.remainder_forms, 3),
+    (candidates.local_series_forms, 1),
 )
 
 
@@ -92,10 +97,16 @@ class Search:
                     self._add(stage(start, self._bench.samples.point(index)))
             if found := self._covers(GOOD, 3 + number):
                 return found
+            if self._is_nearly_done(number) and (found := self._tolerable_covers(3 + number)):
+                return found
+            if number >= 2 and not (self._best_scores() > GOOD)[~self._bench.samples.is_wild].any():
+                break  # the dear stages are not spent on wild parameter values alone
         return self._compromise()
 
     def _add(self, forms: Iterable[Form]) -> None:
         for form in forms:
+            if len(self._scores) > _MAX_FORMS:
+                return
             if form.expression.has(sp.zoo, sp.I, sp.AccumBounds):
                 continue
             self._tests |= dict.fromkeys(form.tests)
@@ -105,11 +116,14 @@ class Search:
     def _measure(self, form: Form) -> float:
         tree = lowered(form.expression, form.is_stepwise)
         if tree not in self._scores:
-            scores = self._bench.scores(tree, self._truth)
-            if form.validity is not None:
-                scores[~(self._bench.values(form.validity) <= 0)] = np.inf
+            scores = np.where(self._allowed(form), self._bench.scores(tree, self._truth), np.inf)
             self._scores[tree] = form, np.where(self._points, scores, 0.0)
         return float(self._scores[tree][1].max())
+
+    def _allowed(self, form: Form) -> Mask:
+        if form.validity is None:
+            return np.ones(len(self._points), bool)
+        return (self._bench.values(form.validity) <= 0) | ~self._points
 
     def _best_scores(self) -> Floats:
         return np.min([scores for _, scores in self._scores.values()], axis=0)
@@ -141,7 +155,7 @@ class Search:
 
     def _covers(self, limit: float | Floats, most: int) -> list[Cover]:
         options = [
-            Option(form, bits(scores <= limit), cost([tree]))
+            Option(form, bits((scores <= limit) & self._allowed(form)), cost([tree]))
             for tree, (form, scores) in self._scores.items()
         ]
         if not (self._best_scores() <= limit).all():
@@ -150,10 +164,15 @@ class Search:
         return covers(bits(self._points), options, tests, min(most, MAX_REGIMES))
 
     def _divisions(self) -> Iterator[Test]:
+        lines = (linear_parts(argument, h) for argument in arguments(self._piece))
+        is_shifted = any(line and line[0].free_symbols for line in lines)
+
         def test(switch: sp.Expr, is_sign: bool = False, includes_zero: bool = False) -> Test:
             values = self._bench.values(switch)
             inside = bits(values <= 0 if includes_zero else values < 0)
             price = _WHERE_COST * (not is_sign) / 2 + _WHERE_COST + cost([lowered(switch)]) / 2
+            # Where an argument is h - b, a test of h alone suits only the b that were sampled.
+            price += _DEAR * (is_shifted and switch.free_symbols == {h})
             return Test(switch, includes_zero, inside, price, is_sign)
 
         signs = [sp.Mul(*switches(test, h)[1]) for test in list(self._tests)[: 4 * _MAX_TESTS]]
@@ -171,22 +190,29 @@ class Search:
                 yield test(quantity - threshold)
                 yield test(quantity + threshold)
 
+    def _is_nearly_done(self, stage: int) -> bool:
+        """All that is left is borderline, or a few points at wild parameter values."""
+        is_left = self._best_scores() > _TOLERABLE
+        is_wild = self._bench.samples.is_wild
+        return not (is_left & ~is_wild).any() and is_left.sum() <= _STRAGGLERS[min(stage, 2)]
+
+    def _tolerable_covers(self, most: int) -> list[Cover]:
+        """Points that no form gets right are given up, rather than chased with more regimes."""
+        best = self._best_scores()
+        given_up = np.where(self._bench.samples.is_wild, np.inf, _ROUGH * best)
+        return self._covers(np.where(best > _TOLERABLE, given_up, _TOLERABLE), most)
+
     def _compromise(self) -> list[Cover]:
-        """Relax until something fits, giving up unusual parameter values first."""
-        best = np.nan_to_num(self._best_scores(), posinf=np.inf)
-        is_default = self._bench.samples.is_default
-        for usual, unusual in (
-            (1, 1),
-            (1, 16),
-            (1, np.inf),
-            (2, np.inf),
-            (64, np.inf),
-            (1e6, np.inf),
-        ):
-            limit = np.fmax(_TOLERABLE * np.where(is_default, usual, unusual), 1.5 * best)
-            if found := self._covers(limit, 4 if usual > 1 else MAX_REGIMES):
+        """Relax until something fits, giving up wild parameter values first."""
+        if found := self._tolerable_covers(MAX_REGIMES):
+            return found
+        best, samples = self._best_scores(), self._bench.samples
+        for slack, ignored in product((1, 4, 1e3, 1e9), (samples.is_wild, ~samples.is_default)):
+            limit = slack * np.fmax(_TOLERABLE, 1.5 * best) * np.where(ignored, _ROUGH, 1)
+            if found := self._covers(limit, MAX_REGIMES if slack == 1 else 3):
                 return found
-        form, _ = min(self._scores.values(), key=lambda item: (item[1][is_default] > LIMIT).sum())
+        whole = (item for item in self._scores.values() if item[0].validity is None)
+        form, _ = min(whole, key=lambda item: (item[1][~samples.is_wild] > LIMIT).sum())
         return [Option(form, 0, 0.0)]
 
 

@@ -4,6 +4,7 @@ Coefficients come from interpolating true values at points very close together, 
 no symbolic limit and serves series in 1/h and in exp(-h) alike.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,6 +15,7 @@ from flint import arb, arb_poly, ctx
 
 from derive.calculus.algebra import Point, everywhere, factored, linear_parts
 from derive.calculus.differentiate import derivative
+from derive.calculus.pieces import one_sided
 from derive.calculus.switches import root_of, switches
 from derive.formula import exact
 from derive.formula.functions import function_of, unfold
@@ -27,7 +29,7 @@ _SPACING = 24  # the nodes are 2**-24 apart
 _BITS = _NODES * _SPACING + 700
 _MAX_TERMS = 32
 _TRUNCATION = 2.0**-55
-RADII = tuple(map(sp.Rational, "0 1/1024 1/64 1/8 1/4 1/3 1/2 3/4 1 3/2 2 3".split()))  # noqa: SIM905
+RADII = tuple(map(sp.Rational, "0 1/1024 1/64 1/16 1/12 1/8 1/4 1/3 1/2 3/4 1 3/2 2 3".split()))  # noqa: SIM905
 
 
 class Series(Opaque):
@@ -60,7 +62,7 @@ class Expansion:
 
 def _number(value: float) -> sp.Rational:
     simple = Fraction(value).limit_denominator(1000)
-    return sp.Rational(simple if float(simple) == value else repr(value))
+    return sp.Rational(simple if float(simple) == value else repr(float(value)))
 
 
 @lru_cache(maxsize=256)
@@ -110,6 +112,20 @@ def _variables(expression: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
         offset, rate = linear_parts(quantity, h) or (0, 1)
         yield quantity, (z - offset) / rate
         yield 1 / quantity, (1 / z - offset) / rate
+    for total in (argument for argument in arguments(expression) if argument.is_Add):
+        term = total.as_independent(h, as_Add=True)[1]
+        scale, core = term.as_independent(h, as_Add=False)
+        if isinstance(core, sp.exp) and (line := linear_parts(core.args[0], h)):
+            yield term, (sp.log(z / scale) - line[0]) / line[1]
+
+
+def limit_at_place(expression: sp.Expr, point: Point) -> tuple[sp.Expr, sp.Expr] | None:
+    """(place, limit), if the point is at a place where the formula has only a limit."""
+    for place in (sp.S.Zero, *places(expression)):
+        if exact.value(h - place, point) == 0 and math.isnan(exact.value(expression, point)):
+            (limit,) = one_sided(expression, h, place, 0, point)
+            return (place, _number(limit)) if math.isfinite(limit) else None
+    return None
 
 
 def whole_series(
