@@ -24,12 +24,15 @@ from derive.formula.symbols import h
 _MOST = 6  # turning points or poles that are worth listing
 _FAR = np.array([30.1, 301.3, 3001.7, 1.1e6, 1.1e20, 1.1e40, 1.1e80])
 _LONGEST_FORM = 6
+# A number is recognised as a fraction of one of these, with a denominator up to this.
+_UNITS = {sp.S.One: 100, sp.pi: 12, 1 / sp.pi: 4, sp.sqrt(2): 4, sp.sqrt(3): 4, sp.exp(-1): 1}
 
 
 @dataclass(frozen=True)
 class Quantity:
     value: float
     form: sp.Expr | None = None
+    is_general: bool = False  # the form follows the parameters, as a branch's end does
 
 
 @dataclass(frozen=True)
@@ -64,16 +67,17 @@ def properties_of(formula: sp.Expr, shape: Shape, point: Point) -> Properties:
     poles: list[Quantity] = []
     level: list[Quantity] = []
     bends: list[tuple[Quantity, Quantity]] = []
-    is_listed = shape.is_resolved
+    is_listed, has_more = shape.is_resolved, False
     for branch in branches:
         own_poles, turns = _poles(branch, point), _zeros(branch.slope, branch, point)
         turns = [t for t in turns if not any(math.isclose(t.value, p.value) for p in own_poles)]
         flexes = _zeros(derivative(branch.slope, h), branch, point) if shape.is_resolved else []
         own_bends = [(at, _limit(branch.slope, at, 0, point)) for at in flexes]
         level += turns + [at for at, slope in own_bends if slope.value == 0 and at not in turns]
+        has_more |= len(flexes) > _MOST and len(level) > 1
         poles, bends = poles + own_poles, bends + own_bends
         is_listed &= len(turns) + len(own_poles) <= _MOST
-        low, high = (Quantity(place_of(end, point), end) for end in (branch.low, branch.high))
+        low, high = (_bound(end, point) for end in (branch.low, branch.high))
         inner = sorted(turns + own_poles, key=lambda place: place.value)
         for left, right in pairwise([low, *inner, high]):
             at = {**point, h: sampling.typical(left.value, right.value)}
@@ -84,13 +88,16 @@ def properties_of(formula: sp.Expr, shape: Shape, point: Point) -> Properties:
             spans.append((first, second))
     edges = [(b, end, side) for b in branches for end, side in ((b.low, 1), (b.high, -1))]
     at_edges = [
-        (branch, end, _limit(branch.slope, Quantity(place_of(end, point), end), side, point).value)
+        (branch, end, _limit(branch.slope, _bound(end, point), side, point).value)
         for branch, end, side in edges
     ]
     fading = [int(sp.sign(e)) for b, e, s in at_edges if e.is_infinite and s == 0 and b.slope != 0]
-    nearest = sorted(level, key=lambda place: abs(place.value))[: _MOST if is_listed else 2]
+    distances = sorted(abs(place.value) for place in level)
+    reach = 1.001 * distances[1] if level[1:] and (has_more or not is_listed) else math.inf
+    nearest = [place for place in level if abs(place.value) <= reach]
+    breaks = poles + [_bound(joint.place, point) for joint in shape.joints if joint.is_jump]
     return Properties(
-        _joined(stretches, poles) if is_listed else (),
+        _joined(stretches, breaks) if is_listed else (),
         _union(spans) if is_listed else _oscillating_range(tree, spans, point),
         tuple(poles),
         tuple(sorted(nearest, key=lambda place: place.value)),
@@ -100,10 +107,14 @@ def properties_of(formula: sp.Expr, shape: Shape, point: Point) -> Properties:
     )
 
 
+def _bound(end: sp.Expr, point: Point) -> Quantity:
+    return Quantity(place_of(end, point), end, is_general=True)
+
+
 def _recognised(value: float) -> Quantity:
     if not math.isfinite(value):
         return Quantity(value, sp.S(value))
-    for unit, largest_divisor in ((sp.S.One, 100), (sp.pi, 12), (1 / sp.pi, 4)):
+    for unit, largest_divisor in _UNITS.items():
         multiple = Fraction(value / float(unit)).limit_denominator(largest_divisor)
         if math.isclose(multiple * float(unit), value, rel_tol=1e-12, abs_tol=1e-24):
             return Quantity(float(multiple * float(unit)), sp.Rational(multiple) * unit)
@@ -143,7 +154,7 @@ def _limit(expression: sp.Expr, place: Quantity, side: int, point: Point) -> Qua
         form = expression.xreplace(signed).xreplace({h: place.form.xreplace(signed)})
         form = form.xreplace({dummy: symbol for symbol, dummy in signed.items()})
         is_finite = not form.has(sp.oo, -sp.oo, sp.nan, sp.zoo, sp.I, sp.AccumBounds, sp.re, sp.im)
-        is_short = is_finite and size(form) <= _LONGEST_FORM
+        is_short = is_finite and size(form) <= _LONGEST_FORM * (place.is_general or form.is_number)
         if is_short and math.isclose(exact.value(form, point), value):
             return Quantity(value, form)
     return _recognised(value)
@@ -168,10 +179,10 @@ def _end(tree: sp.Expr, branch: Branch, place: Quantity, side: int, point: Point
     return End(height, is_inside or math.isclose(own, height.value))
 
 
-def _joined(stretches: list[Stretch], poles: list[Quantity]) -> tuple[Stretch, ...]:
+def _joined(stretches: list[Stretch], breaks: list[Quantity]) -> tuple[Stretch, ...]:
     merged: list[Stretch] = []
     for stretch in stretches:
-        touches = merged and merged[-1].high == stretch.low and stretch.low not in poles
+        touches = merged and merged[-1].high == stretch.low and stretch.low not in breaks
         if touches and merged[-1].trend == stretch.trend:
             stretch = replace(stretch, low=merged.pop().low)
         merged.append(stretch)
@@ -202,15 +213,16 @@ def _oscillating_range(
     """Between the nearest turning points if nothing beyond them goes further, or else all."""
     heights = exact.values(tree, {**point, h: sampling.LINE})
     heights = heights[~np.isnan(heights)]
-    ends = [end for span in spans for end in span if not math.isnan(end.height.value)]
+    ends = [
+        end for span in spans for end in span if end.is_reached and math.isfinite(end.height.value)
+    ]
+    if heights.size and heights.min() < -1e4 and heights.max() > 1e4:
+        return ((End(_recognised(-math.inf), False), End(_recognised(math.inf), False)),)
     if not ends or not heights.size:
         return ()
     low, high = (pick(ends, key=lambda end: end.height.value) for pick in (min, max))
-    if low.height.value <= heights.min() and heights.max() <= high.height.value:
-        return ((low, high),) if low.is_reached and high.is_reached else ()
-    if heights.min() < -1e4 and heights.max() > 1e4:
-        return ((End(_recognised(-math.inf), False), End(_recognised(math.inf), False)),)
-    return ()
+    is_within = low.height.value <= heights.min() and heights.max() <= high.height.value
+    return ((low, high),) if is_within else ()
 
 
 def _steepest(

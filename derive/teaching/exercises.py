@@ -35,18 +35,24 @@ class Level:
     loss: str = "squared"
 
 
-# fmt: off
 LEVELS = (
     Level("numbers", ("h",)),
-    Level("slope", ("1/(1+exp(-{a}*h))", "{a}/(1+exp(-h))", "{a}*tanh({b}*h)", "{a}*(1-exp(-{b}*h))")),
+    Level(
+        "slope", ("1/(1+exp(-{a}*h))", "{a}/(1+exp(-h))", "{a}*tanh({b}*h)", "{a}*(1-exp(-{b}*h))")
+    ),
     Level("numbers", ("1/(1+exp(-h))", "tanh(h)")),
     Level("gradient", ("log(1+exp({a}*h))", "h if h > 0 else {a}*(exp(h)-1)", "exp(-{a}*exp(-h))")),
     Level("gradient", ("1/(1+exp(-{a}*h))", "1/({a}*exp(-{b}*h)+1)"), "cross_entropy"),
     Level("numbers", ("1/(1+exp(-h))",), "cross_entropy"),
-    Level("gradient", ("h*sigmoid({a}*h)", "{a}*h/(1+abs(h))", "h/sqrt({a}+h^2)", "h*exp(-{a}*h^2)")),
-    Level("jacobian", ("exp(h)/sum(exp(h))", "exp({a}*h)/sum(exp({a}*h))", "exp(h/{a})/sum(exp(h/{a}))"), "cross_entropy"),
+    Level(
+        "gradient", ("h*sigmoid({a}*h)", "{a}*h/(1+abs(h))", "h/sqrt({a}+h^2)", "h*exp(-{a}*h^2)")
+    ),
+    Level(
+        "jacobian",
+        ("exp(h)/sum(exp(h))", "exp({a}*h)/sum(exp({a}*h))", "exp(h/{a})/sum(exp(h/{a}))"),
+        "cross_entropy",
+    ),
 )
-# fmt: on
 _FEW = (0, 1, 2, 3, 4, 6, 7)  # the levels that a sheet takes first, so a short one stays easy
 
 

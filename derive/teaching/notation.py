@@ -8,7 +8,7 @@ import sympy as sp
 from derive.errors import DeriveError
 from derive.formula.layout import layout
 from derive.formula.tree import Node, node, rebuild, symbol
-from derive.teaching.terms import DUMMIES, INPUT, UNIT, H, T, W, X, Y, indexed, over
+from derive.teaching.terms import DUMMIES, INPUT, OTHER, UNIT, H, T, W, X, Y, indexed, over
 
 NOTATIONS = ("h", "u")
 
@@ -40,7 +40,8 @@ class Notation:
     def of(self, tree: Node | sp.Basic, *index: Node) -> Node:
         """A formula in h, y and t, said of one unit: the weight's own, or another."""
         laid_out = tree if isinstance(tree, Node) else layout(tree)
-        return _of_unit(laid_out, index or self.unit, 0)
+        free = DUMMIES if OTHER in index else (OTHER, *DUMMIES[1:])
+        return _of_unit(laid_out, index or self.unit, free)
 
     def weight(self, index: Node = INPUT) -> Node:
         return indexed(W, *self.unit, index)
@@ -53,7 +54,7 @@ class Notation:
         return rebuild(tree, lettered)
 
 
-def _of_unit(tree: Node, index: tuple[Node, ...], depth: int) -> Node:
+def _of_unit(tree: Node, index: tuple[Node, ...], free: tuple[Node, ...]) -> Node:
     if tree in (H, Y, T):
         return indexed(tree, *index)
     if tree is X:
@@ -61,10 +62,13 @@ def _of_unit(tree: Node, index: tuple[Node, ...], depth: int) -> Node:
     if tree.op == "indexed":
         return tree
     if tree.op == "sum":
-        if depth == len(DUMMIES):
+        if not free:
             raise DeriveError(f"a lesson cannot show sums nested over {len(DUMMIES)} deep")
-        return over(DUMMIES[depth], _of_unit(tree.args[0], (DUMMIES[depth],), depth + 1))
-    return node(tree.op, *(_of_unit(arg, index, depth) for arg in tree.args), payload=tree.payload)
+        return over(free[0], _of_unit(tree.args[0], free[:1], free[1:]))
+    operands = [_of_unit(arg, index, free) for arg in tree.args]
+    if tree.op == "mul" and tree.args[0].op == "sum":  # last, it needs no brackets
+        operands.reverse()
+    return node(tree.op, *operands, payload=tree.payload)
 
 
 def notation_for(

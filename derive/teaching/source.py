@@ -9,10 +9,10 @@ from derive.errors import DeriveError
 from derive.formula.reading import Reading
 
 _SPELLINGS = (
-    "ReLU ReLU6 PReLU RReLU ELU CELU SELU GELU SiLU Mish Swish ISRU ISRLU PLU PoLU SMU SQNL GCU DSU "
-    "CaLU PFLU SinLU TanhExp TeLU ELiSH QIF CDF L1 L2 MAE BCE LeCun Gompertz Richards Bertalanffy "
-    "Weibull Abbott Chance Naka Rushton Hill Wilson Cowan Elliott Laplace Gumbel Gaussian Mexican "
-    "Ricker Poisson Huber"
+    "ReLU ReLU6 PReLU RReLU ELU CELU SELU GELU SiLU Mish Swish ISRU ISRLU PLU PoLU SMU SQNL GCU "
+    "DSU CaLU PFLU SinLU TanhExp TeLU ELiSH QIF CDF L1 L2 MAE BCE LeCun Gompertz Richards "
+    "Bertalanffy Weibull Abbott Chance Naka Rushton Hill Wilson Cowan Elliott Laplace Gumbel "
+    "Gaussian Mexican Ricker Poisson Huber"
 )
 _SPOKEN = {word.lower(): word for word in _SPELLINGS.split()}
 

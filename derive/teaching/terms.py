@@ -80,7 +80,8 @@ def indexed(name: Node, *indices: Node) -> Node:
 
 
 def over(index: Node, term: Node) -> Node:
-    return node("over", index, term)
+    minus, rest = unsigned(term) if term.op == "neg" else (False, term)
+    return total([(minus, node("over", index, rest))])
 
 
 def partial(of: Node, by: Node) -> Node:

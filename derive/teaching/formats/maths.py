@@ -22,15 +22,23 @@ from derive.teaching.terms import DOT, ONE, factors, length, signed_terms
 Case = tuple[Node, Node | None]  # a value and its condition; None is "otherwise"
 
 _NAME = re.compile(r"([A-Za-z]*)_?(.*?)(_?)")
+_OPPOSITES = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt"}
 _RESERVED = tuple("hytxw")
 _POWER_ON_NAME = ("sin", "cos", "tan", "cot", "sinh", "cosh", "tanh", "sech")
 _WORTH_BREAKING = 14  # symbols and operations
 
 
-def cases_of(tree: Node) -> list[Case]:
+def cases_of(tree: Node, before: Node | None = None) -> list[Case]:
+    """After a case for h > 3, one for h > -3 reads -3 < h <= 3."""
     if tree.op != "where":
         return [] if tree.op == "nan" else [(tree, None)]
-    return [(tree.args[1], tree.args[0]), *cases_of(tree.args[2])]
+    test, value, rest = tree.args
+    shown = test
+    if before and {before.op, test.op} <= _OPPOSITES.keys() and before.args[0] is test.args[0]:
+        is_same_way = before.op[0] == test.op[0]
+        sides = sorted([test, node(_OPPOSITES[before.op], *before.args)], key=lambda side: side.op)
+        shown = node("and", *sides) if is_same_way else test
+    return [(value, shown), *cases_of(rest, test)]
 
 
 def is_name(tree: Node) -> bool:
@@ -116,7 +124,8 @@ class Maths(ABC):
             case "mul":
                 return "".join(self.factors(tree)), PRODUCT
             case "div":
-                top = self.text(first) if first.op == "neg" else self.operand(first, PRODUCT)
+                binding = {"neg": SUM, "div": ATOM}.get(first.op, PRODUCT)
+                top = self.operand(first, binding)
                 slashed = f"{top}/{self.operand(tree.args[1], POWER)}"
                 return slashed, SUM if first.op == "neg" else PRODUCT
             case "pow":
@@ -182,7 +191,7 @@ class Maths(ABC):
                 text = self.bracketed(text)
             if place == 0:
                 between = ""
-            elif is_dotted or text[0].isdigit():
+            elif is_dotted or text[0].isdigit() or factor.op == "neg":
                 between = self.signs["dot"]
             else:
                 between = self.beside(parts[place - 1][1], factor, previous, text)

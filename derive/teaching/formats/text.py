@@ -84,25 +84,21 @@ class _Page:
             for line, left in zip(display.lines, lefts, strict=True)
         ]
         reasons = [self.prose(line.reason) for line in display.lines]
-        fits = [
-            len(body[-1]) + 3 + len(r) <= self.width
-            for body, r in zip(bodies, reasons, strict=True)
-        ]
-        beside = [
-            pair
-            for pair, fit in zip(zip(bodies, reasons, strict=True), fits, strict=True)
-            if fit and pair[1]
-        ]
-        column = max((len(body[-1]) for body, _ in beside), default=0) + 3
+
+        def fits(body: list[str], reason: str, column: int) -> bool:
+            return bool(reason) and len(body[-1]) + 3 <= column <= self.width - len(reason)
+
+        # One column for the reasons, where most of them fit; the others go below.
+        columns = sorted(len(body[-1]) + 3 for body in bodies)
+        column = max(columns, key=lambda c: sum(map(fits, bodies, reasons, [c] * len(bodies))))
         rows = []
-        for body, reason, fit in zip(bodies, reasons, fits, strict=True):
-            style = _RESULT if display.is_result else ""
-            rows += [self.painted(row, style) if style else row for row in body]
-            if reason and fit:
-                gap = min(column, self.width - len(reason)) - len(body[-1])
-                rows[-1] += " " * gap + self.painted(reason.replace(_GLUE, " "), _DIM)
+        for body, reason in zip(bodies, reasons, strict=True):
+            rows += [self.painted(row, _RESULT) for row in body] if display.is_result else body
+            if fits(body, reason, column):
+                gap = " " * (column - len(body[-1]))
+                rows[-1] += gap + self.painted(reason.replace(_GLUE, " "), _DIM)
             elif reason:
-                start = min(len(indent) + margin + 7, self.width // 4)
+                start = min(len(indent) + margin + 7, self.width // 3)
                 below = self.wrapped(f"[{reason}]", start, 1)
                 rows += [" " * start + self.painted(row, _DIM) for row in below]
         return rows

@@ -1,14 +1,16 @@
 """Maths for a terminal, in Unicode or in plain ASCII."""
 
+import re
 import unicodedata
 
+from derive.formula.functions import FUNCTIONS
 from derive.formula.printing import ATOM, POWER, PRODUCT, Printed
 from derive.formula.symbols import GREEK
 from derive.formula.tree import COMPARISONS, Node
 from derive.teaching.formats.maths import Maths, cases_of, is_name
 from derive.teaching.terms import ONE, TWO
 
-_RAISED = dict(zip("0123456789−hun", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻ʰᵘⁿ", strict=True))
+_RAISED = dict(zip("0123456789−hunvy", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻ʰᵘⁿᵛʸ", strict=True))
 _LOWERED = {unicodedata.normalize("NFKC", mark): mark for mark in "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₗₘₙₚᵣₛ"}
 
 
@@ -48,7 +50,7 @@ class AsciiMaths(Maths):
         return self.signs["dot"] if is_divided else " "
 
     def function(self, name: str) -> str:
-        return {"log": "ln", "sign": "sgn"}.get(name, name)
+        return re.findall("[A-Za-z]+", FUNCTIONS[name].latex or name)[-1]
 
     def case_rows(self, tree: Node) -> list[tuple[str, str]]:
         return [
@@ -99,14 +101,16 @@ class UnicodeMaths(AsciiMaths):
 
     def beside(self, left: Node, right: Node, left_text: str, right_text: str) -> str:
         is_coefficient = left.op == "number" or left_text == "½"
-        is_letter = is_name(right) or (right.op == "pow" and is_name(right.args[0]))
+        is_letter = (
+            is_name(right) or right.op == "pi" or (right.op == "pow" and is_name(right.args[0]))
+        )
         is_bracket = right_text[0] == "(" and (is_name(left) or left.op in ("add", "sub"))
         if is_bracket or (is_coefficient and (is_letter or right_text[0] == "(")):
             return ""
         return super().beside(left, right, left_text, right_text)
 
     def function(self, name: str) -> str:
-        return {"sigmoid": "σ", "Phi": "Φ"}.get(name) or super().function(name)
+        return self.letter(super().function(name), False)
 
     def construct(self, tree: Node) -> Printed | None:
         match tree.op:

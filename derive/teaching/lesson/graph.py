@@ -58,9 +58,9 @@ def _range(found: Properties) -> Prose:
         return prose("The output takes every real value.")
     is_rounded = any(end.height.form is None for span in found.range for end in span)
     return prose(
-        "The output satisfies {parts}{rounded}, so no other target can be reached.",
+        "The output satisfies {parts}{rounded}. A target outside this range is never reached.",
         parts=joined(parts, last=" or "),
-        rounded=f" (to {_DIGITS} figures)" * is_rounded,
+        rounded=" (rounded)" * is_rounded,
     )
 
 
@@ -93,7 +93,7 @@ def _kinks(neuron: Neuron, found: Properties) -> Prose:
     assert shape
     if not shape.is_resolved:
         return prose("There may be one wherever the formula switches between cases.")
-    kinks, jumps = [], []
+    kinks, jumps, upright = [], [], []
     for joint in shape.joints:
         at = equals(H, layout(joint.place))
         values, slopes = (
@@ -103,11 +103,14 @@ def _kinks(neuron: Neuron, found: Properties) -> Prose:
             jumps.append(at)
         elif not math.isclose(*slopes, abs_tol=1e-14):
             kinks.append(at)
+        elif math.isinf(slopes[0]):
+            upright.append(at)
     poles = [_is(H, pole) for pole in found.poles[:3]]
     sentences = [
         prose(words, places=joined(places))
         for words, places in (
             ("The slope changes abruptly at {places}.", kinks),
+            ("The tangent is vertical at {places}.", upright),
             ("The output jumps at {places}.", jumps),
             (
                 "The output is infinite at {places}" + ", and more" * bool(found.poles[3:]) + ".",
@@ -137,9 +140,10 @@ def _vanishing(neuron: Neuron, found: Properties) -> Prose:
     if not sentences:
         sentences = [prose("Nowhere.")] * neuron.shape.is_resolved
     elif neuron.is_least_squares:
-        sentences.append(prose("There the weights barely move, however wrong the output is."))
+        sentences.append(prose("There learning stalls, however wrong the output is."))
     if found.steepest:
         place, slope = found.steepest
-        words = "The activation is steepest at {place}, with {slope}."
-        sentences.append(prose(words, place=_is(H, place), slope=_is(g(H, 1), slope)))
+        words = "The activation is steepest at {place}, where {slope}."
+        there = _is(g(_number(place), 1), slope)
+        sentences.append(prose(words, place=_is(H, place), slope=there))
     return joined(sentences, " ", " ")

@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 
 from derive.calculus.differentiate import differentiate
-from derive.calculus.layer import Jacobian, kronecker, of_unit
+from derive.calculus.layer import Coupling, Jacobian, kronecker, of_unit
 from derive.calculus.rule import DeltaRule
 from derive.formula.layout import layout
 from derive.formula.special import Total
@@ -30,6 +30,11 @@ def _short(jacobian: Jacobian, expression: sp.Expr) -> sp.Expr:
     return expression.xreplace({c.total: c.symbol for c in jacobian.couplings})
 
 
+def _moving(jacobian: Jacobian) -> list[Coupling]:
+    """Without sum(1), which only counts the units."""
+    return [coupling for coupling in jacobian.couplings if coupling.total.has(h)]
+
+
 def _scope(neuron: Neuron, jacobian: Jacobian, *cases: dict[Node, int]) -> Scope:
     sums = {layout(c.symbol): neuron.notation.of(c.total) for c in jacobian.couplings}
     definitions = {**neuron.network.definitions, **sums}
@@ -44,7 +49,7 @@ def jacobian_entry(neuron: Neuron, entry: sp.Expr) -> Node:
         for suffix, index in (("j", OTHER), ("k", UNIT))
     }
     indexed = terms.replaced(layout(entry), {**names, layout(kronecker): _KRONECKER})
-    return neuron.notation.of(indexed)
+    return neuron.notation.of(indexed, OTHER)
 
 
 def write_jacobian(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
@@ -55,10 +60,10 @@ def write_jacobian(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
         "output is one function {G} of its own net input and of {names}:",
         G=_G, names=names,
     )  # fmt: skip
-    sums = (Line(layout(c.symbol), "eq", of(c.total)) for c in couplings)
+    sums = (Line(layout(c.symbol), "eq", of(c.total, OTHER)) for c in couplings)
     writer.define(*sums, Line(_G, "eq", layout(jacobian.unit_formula)))
     _write_partials(writer, neuron, jacobian)
-    for coupling in couplings:
+    for coupling in _moving(jacobian):
         name = layout(coupling.symbol)
         moves: list[Move] = [(of(_short(jacobian, coupling.cause)), prose("by the chain rule"))]
         if coupling.total.args[0].has(Total):
@@ -82,7 +87,7 @@ def _write_partials(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
     }
     scope = neuron.scope({"h": np.array([0.6, 1.4, 0.3]), **free}, {Y: body, _G: body})
     parts = [(h, jacobian.derivation, jacobian.direct)]
-    parts += [(c.symbol, c.derivation, c.effect) for c in jacobian.couplings]
+    parts += [(c.symbol, c.derivation, c.effect) for c in _moving(jacobian)]
     for variable, step, result in parts:
         writer.say("Its slope by {v}, with the rest held fixed:", v=variable)
         left = partial(_G, layout(variable))
@@ -96,13 +101,13 @@ def _write_partials(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
 
 def _write_cases(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
     of = neuron.notation.of
-    names = joined(c.symbol for c in jacobian.couplings)
+    names = joined(c.symbol for c in _moving(jacobian))
 
     def through_sums(index: Node) -> Node:
-        pairs = (
-            (_short(jacobian, c.effect), _short(jacobian, c.cause)) for c in jacobian.couplings
-        )
-        return terms.total((False, dot(of(a, index), of(b))) for a, b in pairs)
+        pairs = ((_short(jacobian, c.effect), _short(jacobian, c.cause)) for c in _moving(jacobian))
+        apart = {OTHER: terms.DUMMIES[0]}  # j is taken, so a sum needs another index
+        routes = (dot(of(a, index), terms.replaced(of(b), apart)) for a, b in pairs)
+        return terms.total((False, route) for route in routes)
 
     entry = _short(jacobian, jacobian.entry)
     apart = entry.xreplace({kronecker: 0})
@@ -164,15 +169,11 @@ def write_sum_over_outputs(writer: Writer, neuron: Neuron, rule: DeltaRule) -> N
     sifted = prose(
         "multiply out; {delta} keeps only {same}", delta=_KRONECKER, same=equals(OTHER, UNIT)
     )
-    moves.append((_summed_over_other(neuron, rule.product), sifted))
+    moves.append((of(rule.product), sifted))
     if rule.assumes_unit_targets:
-        is_one = equals(_summed_over_other(neuron, Total(t)), ONE)
+        is_one = equals(of(Total(t)), ONE)
         reason = prose("if the targets are a distribution, {fact}", fact=is_one)
-        moves.append((_summed_over_other(neuron, rule.delta), reason))
+        moves.append((of(rule.delta), reason))
     else:
-        moves += tidied(moves[-1][0], _summed_over_other(neuron, rule.delta))
+        moves += tidied(moves[-1][0], of(rule.delta))
     writer.chain(neuron.network, partial(ERROR, of(H)), moves)
-
-
-def _summed_over_other(neuron: Neuron, expression: sp.Expr) -> Node:
-    return terms.replaced(neuron.notation.of(expression), {terms.DUMMIES[0]: OTHER})

@@ -59,7 +59,8 @@ def _write_derivation(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
         writer.say("This is the slope of the activation, {fact}.", fact=slope)
         write_slope(writer, neuron)
         if rule.derivative.has(h):
-            writer.section("The slope in terms of the output")
+            title = "The slope in terms of the output"
+            writer.section(title if rule.output else "Does the output give the slope?")
             write_rewriting(writer, neuron, rule)
     writer.section("Third factor: how the net input depends on the weight")
     chain_rule.write_input_factor(writer, neuron, rule)

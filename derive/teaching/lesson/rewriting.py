@@ -14,12 +14,12 @@ from derive.calculus.tidying import rearrangements
 from derive.formula.functions import function_of
 from derive.formula.layout import layout
 from derive.formula.symbols import h, y
-from derive.formula.tree import Node, node
+from derive.formula.tree import Node
 from derive.teaching import terms
 from derive.teaching.checking import Scope
 from derive.teaching.document import Line, Prose
-from derive.teaching.lesson.algebra import share_in
-from derive.teaching.lesson.neuron import Neuron, on_interval, with_defaults
+from derive.teaching.lesson.completing import share_in
+from derive.teaching.lesson.neuron import Neuron, on_interval, valued, with_defaults
 from derive.teaching.lesson.rules import finished
 from derive.teaching.terms import ONE, H, Y, decimal, div, equals, g
 from derive.teaching.writer import Move, Writer, prose
@@ -42,10 +42,12 @@ def write_rewriting(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
         branch, scope = part.branch, neuron.along(part.branch)
         if branch.slope.has(h):
             if parts[1:]:
-                writer.say("For {where}:", where=on_interval(branch.low, branch.high))
+                writer.say(
+                    "Take the piece where {where}.", where=on_interval(branch.low, branch.high)
+                )
             moves = (
-                _by_completing(writer, scope, part)
-                or _by_recognising(part)
+                _by_recognising(part)
+                or _by_completing(writer, scope, part)
                 or _by_substituting(writer, scope, part)
             )
             writer.chain(scope, _SLOPE, finished(moves, layout(part.form)))
@@ -73,7 +75,7 @@ def _by_recognising(part: BranchForm) -> list[Move] | None:
     """The quotient rule's two terms, if each is a multiple of a power of the activation."""
     branch = part.branch
     top, bottom = top_and_bottom(branch.derivation.result)
-    if not top.is_Add or bottom == 1:
+    if branch.derivation.rule != "quotient" or not top.is_Add:
         return None
     with_h, with_y = [], []
     for term in sorted(top.args, key=sp.Expr.could_extract_minus_sign):
@@ -90,13 +92,16 @@ def _by_recognising(part: BranchForm) -> list[Move] | None:
 
 
 def _by_substituting(writer: Writer, scope: Scope, part: BranchForm) -> list[Move]:
-    slope, way = layout(part.branch.slope), part.elimination
+    branch, way = part.branch, part.elimination
     facts = _write_equalities(writer, scope, way.equalities)
-    substituted = terms.replaced(slope, facts)
-    if terms.holds(substituted, H) or not scope.agree(slope, substituted):
-        substituted = layout(way.result)
-    since = prose("since {fact}", fact=equals(Y, layout(part.branch.formula)))
-    return [(slope, ()), (substituted, prose("substitute") if len(facts) > 1 else since)]
+    since = prose("since {fact}", fact=equals(Y, layout(branch.formula)))
+    reason = prose("substitute") if len(facts) > 1 else since
+    for slope in (layout(branch.slope), layout(branch.derivation.result)):
+        # Twice, as a root may first be given in terms of h.
+        substituted = terms.replaced(terms.replaced(slope, facts), facts)
+        if not terms.holds(substituted, H) and scope.agree(slope, substituted):
+            return [(slope, ()), (substituted, reason)]
+    return [(layout(branch.slope), ()), (layout(way.result), reason)]
 
 
 def _tidy(expression: sp.Expr) -> sp.Expr:
@@ -149,17 +154,14 @@ def _write_without_form(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None
     assert rule.shape
     if clash := rule.collision:
         inputs = [decimal(value, 4) for value in clash.inputs]
-        slopes = (
-            node("approx", g(a, 1), decimal(s, 3))
-            for a, s in zip(inputs, clash.slopes, strict=True)
-        )
+        slopes = (valued(g(a, 1), s, 3) for a, s in zip(inputs, clash.slopes, strict=True))
         writer.say(
             "Some slopes can be written in terms of the output {y} alone. This one cannot: "
             "{given}the inputs {first} and {second} both give {output}, yet {one} and {other}. "
             "So {h} must be kept for the update.",
             y=Y, h=H, given=with_defaults(neuron, "with {values}, "),
-            first=equals(H, inputs[0]), second=node("approx", H, inputs[1]),
-            output=node("approx", Y, decimal(clash.output, 3)), one=next(slopes), other=next(slopes),
+            first=equals(H, inputs[0]), second=valued(H, clash.inputs[1], 4),
+            output=valued(Y, clash.output, 3), one=next(slopes), other=next(slopes),
         )  # fmt: skip
     else:
         writer.say(

@@ -12,7 +12,14 @@ from derive.formula.tree import Node, node, symbol, walk
 from derive.teaching import terms
 from derive.teaching.checking import Scope
 from derive.teaching.document import Prose
-from derive.teaching.lesson.algebra import collected, tidied
+from derive.teaching.lesson.algebra import (
+    REORDER,
+    collected,
+    is_reordering,
+    reason_for,
+    sign_count,
+    tidied,
+)
 from derive.teaching.terms import ONE, ZERO, U, V, add, div, dot, equals, mul, neg, squared, sub
 from derive.teaching.writer import Move, Writer, joined, mapped, prose
 
@@ -113,13 +120,16 @@ class _Replay:
     def composed(self, step: Step) -> Node:
         """The slope of a power or a function, times that of what is inside it."""
         inside = step.expression.args[0]
-        is_chained = inside != self.variable
-        outer = layout(step.outline.xreplace({Pending(inside): sp.S.One}))
+        slope = step.outline.xreplace({Pending(inside): sp.S.One})
+        if not terms.holds(layout(step.expression), layout(inside)) and inside.is_Add:
+            inside, slope = -inside, -slope  # shown as f(y - t), where SymPy has f(t - y)
+        inner = self.later(inside)
+        is_chained = inner is not ONE
         if step.rule == "power":
             self.because("power rule" + " and chain rule" * is_chained)
         elif step.rule != "reciprocal":
             self.standard(step.rule, is_chained)
-        return dot(outer, self.later(inside)) if is_chained else outer
+        return dot(layout(slope), inner) if is_chained else layout(slope)
 
     def standard(self, name: str, is_chained: bool) -> None:
         slope = FUNCTIONS[name].slope
@@ -149,9 +159,9 @@ class _Replay:
                 slopes[part] = known.get(inner) or self.applied(inner)
             line = terms.replaced(line, slopes)
             moves.append((line, self.told()))
-        if (gathered := collected(line)) is not terms.without_dots(line):
-            moves.append((gathered, _gathering(line)))
-        return moves
+        if is_reordering(line, gathered := collected(line)):
+            return [*moves[:-1], (gathered, moves[-1][1])]
+        return [*moves, (gathered, _gathering(line, gathered))]
 
 
 def _is_straight(step: Step) -> bool:
@@ -159,18 +169,21 @@ def _is_straight(step: Step) -> bool:
     return is_linear and all(map(_is_straight, step.inner))
 
 
-def _gathering(line: Node) -> Prose:
-    signs = sum(part.op == "neg" for part in terms.factors(line))
-    if signs == 2:
+def _gathering(line: Node, gathered: Node) -> Prose:
+    if line.op in ("add", "sub", "where"):
+        return prose("multiply the factors in each " + ("case" if line.op == "where" else "term"))
+    if sign_count(line) == 2 and is_reordering(terms.unsigned(line)[1], gathered):
         return prose("the two minus signs cancel")
-    return prose("multiply the factors" + " in each term" * (line.op in ("add", "sub")))
+    if line.op == gathered.op == "div" and line.args[0].op == gathered.args[0].op == "sub":
+        return prose("multiply the factors in the numerator")
+    return reason_for(terms.without_dots(line), gathered)
 
 
 def _inner_steps(step: Step) -> list[Step]:
     """Those worth working on their own."""
     if step.rule == "constant multiple":
         return _inner_steps(step.inner[0])
-    parts = [s.inner[0] if s.rule == "constant multiple" else s for s in step.inner]
+    parts = [s.inner[0] if s.rule == "constant multiple" and s.inner else s for s in step.inner]
     return [part for part in parts if any(not _is_straight(inner) for inner in part.inner)]
 
 
@@ -215,6 +228,4 @@ def finished(moves: list[Move], goal: Node) -> list[Move]:
     """The moves continued to the goal; a mere change of order takes no line of its own."""
     last, reason = moves[-1]
     more = tidied(last, goal)
-    if more and more[-1][1] == prose("reorder"):
-        return [*moves[:-1], (goal, reason)] if len(moves) > 1 else moves + more
-    return moves + more
+    return [*moves[:-1], (goal, reason)] if more == [(goal, REORDER)] else moves + more

@@ -5,9 +5,9 @@ import sympy as sp
 from derive.calculus.branches import Branch, Joint, Shape
 from derive.formula.layout import layout
 from derive.formula.symbols import h
-from derive.formula.tree import Node, node
+from derive.formula.tree import node
 from derive.teaching.document import Line, Prose
-from derive.teaching.lesson.neuron import Neuron, on_interval
+from derive.teaching.lesson.neuron import Neuron, on_interval, with_defaults
 from derive.teaching.lesson.rules import LAWS, work_out
 from derive.teaching.terms import ONE, H, div, dot, equals, g, squared, sub
 from derive.teaching.writer import Move, Writer, prose
@@ -35,11 +35,12 @@ def write_slope(writer: Writer, neuron: Neuron) -> None:
         else:
             work_out(writer, scope, g(H, 1), branch.derivation, h, branch.slope)
     for joint in shape.joints:
-        _write_joint(writer, joint)
+        _write_joint(writer, neuron, joint)
     if not shape.is_resolved:
         writer.say("This holds away from the kinks, where the formula switches between cases.")
     if has_pieces and shape.derivative != 0:
-        writer.say("Together:")
+        has_kinks = any(joint.is_kink or joint.is_jump for joint in shape.joints)
+        writer.say("Together, away from any kink:" if has_kinks else "Together:")
         writer.claim(neuron.along(), Line(g(H, 1), "eq", layout(shape.derivative)))
 
 
@@ -69,9 +70,12 @@ def _as_quotient(branch: Branch) -> list[Move]:
     ]
 
 
-def _write_joint(writer: Writer, joint: Joint) -> None:
-    at: Node = equals(H, layout(joint.place))
+def _write_joint(writer: Writer, neuron: Neuron, joint: Joint) -> None:
+    at: Prose = (equals(H, layout(joint.place)),)
     left, right = joint.slopes
+    exponents = sp.Tuple(*(p.exp for p in neuron.activation.formula.atoms(sp.Pow)))
+    if exponents.free_symbols - {h}:  # whether h**k meets its neighbour smoothly depends on k
+        at += with_defaults(neuron, ", with {values},")
     if joint.is_jump:
         writer.say(
             "At {at} the output jumps from {before} to {after}, so there is no slope there. "

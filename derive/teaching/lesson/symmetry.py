@@ -8,6 +8,7 @@ import sympy as sp
 from derive.calculus import sampling
 from derive.calculus.algebra import factored
 from derive.calculus.differentiate import top_and_bottom
+from derive.calculus.pieces import Split, pieces
 from derive.formula.functions import function_of
 from derive.formula.layout import layout
 from derive.formula.special import Phi, sigmoid
@@ -16,7 +17,8 @@ from derive.formula.tree import Node, rebuild
 from derive.teaching import terms
 from derive.teaching.checking import Scope
 from derive.teaching.document import Line
-from derive.teaching.lesson.algebra import share_in
+from derive.teaching.lesson.algebra import is_reordering
+from derive.teaching.lesson.completing import share_in
 from derive.teaching.lesson.neuron import Neuron
 from derive.teaching.lesson.rules import finished
 from derive.teaching.terms import H, Y, equals, g, mul, neg, sub
@@ -30,24 +32,20 @@ def write_symmetry(writer: Writer, neuron: Neuron, output_form: sp.Expr | None) 
     inputs = np.concatenate([along.samples["h"], sampling.LINE[30:-30:9]])
     scope = replace(along, samples={**along.samples, "h": np.concatenate([inputs, -inputs])})
     formula = neuron.activation.formula
-    middle = formula.xreplace({h: 0})
-    centre = (
-        factored(2 * middle) if middle.is_finite and not middle.has(sp.Piecewise) else sp.S.Zero
-    )
-    kinds = {
-        y: prose("The activation is even:"),
-        centre - y: prose(
-            "The graph is symmetric about its point at {zero}:", zero=equals(H, terms.ZERO)
-        ),
-        -y: prose("The activation is odd:"),  # wins if the centre is 0
-        y - h: prose("The graph and its mirror image differ by a straight line:"),
-        y + h: prose("The graph and its mirror image differ by a straight line:"),
-    }
+    line = "The graph and its mirror image differ by a straight line:"
+    kinds = {y: "The activation is even:", -y: "The activation is odd:", y - h: line, y + h: line}
+    middle = pieces(formula, h).xreplace({h: sp.S.Zero})
+    if not middle.has(Split, sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I):
+        kinds.setdefault(
+            factored(2 * middle) - y,
+            "The graph is symmetric about the point where it meets the vertical axis:",
+        )
     image = next((i for i in kinds if _holds(scope, layout(i))), None)
     if image is None:
-        writer.note("Symmetry", prose("The activation is neither even nor odd."))
+        subject = "In general the" if neuron.activation.parameters else "The"
+        writer.note("Symmetry", prose(subject + " activation is neither even nor odd."))
         return
-    writer.note("Symmetry", kinds[image])
+    writer.note("Symmetry", prose(kinds[image]))
     stated = terms.replaced(layout(image), {Y: g()})
     moves = _proof(formula, image) if neuron.shape and len(neuron.shape.branches) == 1 else None
     if moves and all(scope.agree(_MIRRORED, line) for line, _ in moves):
@@ -89,7 +87,7 @@ def _proof(formula: sp.Expr, image: sp.Expr) -> list[Move] | None:
         if part.func(-h) in (part.func(h), -part.func(h))
     ]
     signs = joined(dict.fromkeys(names)) or prose("work out the signs")
-    moves.append((layout(current), signs))
+    moves += [(layout(current), signs)] * (not is_reordering(shown, layout(current)))
     for part in sp.ordered(formula.atoms(sigmoid, Phi)):
         if current.has(mirror := part.func(-part.args[0])):
             current = current.xreplace({mirror: 1 - part})
@@ -104,7 +102,10 @@ def _proof(formula: sp.Expr, image: sp.Expr) -> list[Move] | None:
         return None
     if (share := share_in(current)) and image.is_Add:
         moves += share.moves()
-    return finished(moves, terms.replaced(layout(image), {Y: layout(formula)}))
+    goal = terms.replaced(layout(image), {Y: layout(formula)})
+    if image.has(h) or image == y or is_reordering(moves[-1][0], goal):
+        return finished(moves, goal)
+    return [*moves, (goal, prose("regroup, to bring out the formula of {g}", g=terms.ACTIVATION))]
 
 
 def _turned(

@@ -170,6 +170,7 @@ def write_rule(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
         lines.insert(0, Line(g(of(H), 1), "eq", of(rule.slope_form)))
     if notation.name == "h":
         lines.append(Line(node("change", weight), "eq", of(change(rule))))
+    writer.say("In summary, for this activation and this error:")
     writer.claim(neuron.network, *lines, is_result=notation.name == "h")
     if notation.name == "h":
         writer.say("After each example, add {step} to {w}.", step=node("change", weight))
