@@ -161,7 +161,7 @@ def _limit(expression: sp.Expr, place: Quantity, side: int, point: Point) -> Qua
 
 
 def _far_away(values: exact.Floats) -> float:
-    *_, before, last = [math.nan, math.nan, *values[~np.isnan(values)].tolist()]
+    before, last = map(float, np.r_[np.nan, np.nan, values[~np.isnan(values)]][-2:])
     if math.isinf(last) or math.isclose(before, last):
         return last
     if abs(last) > 1.01 * abs(before) > 0 and abs(last) > 4:

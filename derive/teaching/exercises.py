@@ -12,7 +12,7 @@ from derive.errors import DeriveError
 from derive.formula.layout import layout
 from derive.formula.limits import bounded
 from derive.formula.symbols import h
-from derive.teaching.document import Document, Line, Section
+from derive.teaching.document import Code, Document, Line, Section
 from derive.teaching.handout import Handout
 from derive.teaching.lesson import chain_rule, layer, update, worked
 from derive.teaching.lesson.descent import Example, Learner
@@ -62,6 +62,7 @@ class Problem:
     neuron: Neuron
     rule: DeltaRule
     example: Example | None
+    command: str  # that grades an answer
 
 
 def exercises(
@@ -100,7 +101,10 @@ def _drawn(count: int, rng: random.Random, notation: str) -> list[Problem]:
         rule = delta_rule(formula, level.loss)
         neuron = neuron_for(rule.activation, rule.loss, rule.shape, notation)
         example = _example(rng, rule) if level.task == "numbers" else None
-        problems.append(Problem(level.task, neuron, rule, example))
+        options = {"slope": " --part derivative"}.get(level.task, "")
+        options += f" --loss {level.loss}" * (not neuron.is_least_squares)
+        command = f"derive grade '{formula}' 'ANSWER'{options}"
+        problems.append(Problem(level.task, neuron, rule, example, command))
     return problems
 
 
@@ -117,8 +121,8 @@ def _example(rng: random.Random, rule: DeltaRule) -> Example:
         inputs = [1.0] * (not is_linear) + [_pick(rng, (-2, -1, 0.5, 1, 2)) for _ in range(2)]
         target = _pick(rng, (-1, 1, 2) if is_linear else (0, 1))
         rate = _pick(rng, (0.05, 0.1) if is_linear else (0.2, 0.5))
-        arrays = (np.array(values, float) for values in ([weights], inputs, [target]))
-        example = Example(*arrays, rate=rate, has_bias=not is_linear)
+        rows, targets = np.array([weights]), np.array([target], float)
+        example = Example(rows, np.array(inputs, float), targets, rate, has_bias=not is_linear)
         if example.net_inputs[0] not in (0, target):
             return example
 
@@ -156,9 +160,9 @@ def _write_question(writer: Writer, problem: Problem) -> None:
             Line(Y, "eq", layout(rule.formula)), Line(ERROR, "eq", layout(rule.loss.formula))
         )
         writer.say(
-            "Here {h} is its net input. {numbers} Carry out one update of the delta rule, and "
-            "give the error before and after.",
-            h=H, numbers=worked.givens(writer, neuron, problem.example),
+            "Here {h} is its net input. Take {numbers} Carry out one update of the delta rule, "
+            "and give the error before and after.",
+            h=H, numbers=worked.givens(neuron, problem.example),
         )  # fmt: skip
     else:
         writer.say(
@@ -167,8 +171,9 @@ def _write_question(writer: Writer, problem: Problem) -> None:
             else "A neuron with net input {net} has this output and error:",
             net=equals(of(H), neuron.net_input),
         )
-        output = equals(g(of(H)), of(rule.formula)) if rule.shape else of(rule.formula)
-        writer.define(Line(of(Y), "eq", output), Line(ERROR, "eq", neuron.error))
+        output = [Line(of(Y), "eq", g(of(H))), Line(g(), "eq", layout(rule.formula))]
+        output = output if rule.shape else [Line(of(Y), "eq", of(rule.formula))]
+        writer.define(*output, Line(ERROR, "eq", neuron.error))
         if rule.jacobian:
             writer.say(
                 "Find {entry}, both for equal and for different indices. Then find {gradient}, "
@@ -176,8 +181,15 @@ def _write_question(writer: Writer, problem: Problem) -> None:
                 entry=partial(of(Y, OTHER), of(H)), gradient=gradient,
             )  # fmt: skip
         else:
-            hint = " Write it without {h}." if rule.output else " Can it be written without {h}?"
+            hint = (
+                " Write the slope in terms of {y}."
+                if rule.output
+                else " Does {y} determine the slope?"
+            )
             writer.say("Derive {gradient} by the chain rule." + hint, gradient=gradient)
+    if not problem.example:
+        writer.say("To check your answer:")
+        writer.add(Code("sh", problem.command))
 
 
 def _write_solution(writer: Writer, problem: Problem) -> None:

@@ -18,7 +18,7 @@ from derive.formula.limits import bounded
 from derive.formula.printing import to_text
 from derive.formula.reading import catalogue_formula
 from derive.formula.special import Total
-from derive.formula.symbols import h, real_symbol, x, y
+from derive.formula.symbols import h, real_symbol, t, x, y
 from derive.teaching.answers import INDICES, Answer, rate, read_answer, w
 from derive.teaching.comparing import Sampler, equal, resembles, sampler_for
 from derive.teaching.source import readings_of, spoken
@@ -112,7 +112,9 @@ def _tolerance(rule: DeltaRule, answer: str) -> float:
 def _judged(rule: DeltaRule, answer: Answer, part: str, tolerance: float) -> tuple[str | None, str]:
     if part == "derivative" and answer.quotes_slope:
         return "unknown", "That only names the derivative. Work it out from the formula."
-    trials = [] if answer.strangers else list(_trials(rule, answer, part, tolerance))
+    if answer.strangers:
+        return "unknown", f"'{answer.strangers[0]}' is none of h, y, t, x, w or a parameter."
+    trials = list(_trials(rule, answer, part, tolerance))
     if any(trial.is_right() for trial in trials):
         return None, "Correct."
     found = [slip for trial in trials if (slip := next(trial.slips(), None))]
@@ -120,8 +122,8 @@ def _judged(rule: DeltaRule, answer: Answer, part: str, tolerance: float) -> tup
     if not found:
         found = [slip for trial in trials if (slip := next(trial.double_slips(), None))]
         also = " There is a second mistake, too." * bool(found)
-    if answer.strangers:
-        return "unknown", f"'{answer.strangers[0]}' is none of h, y, t, x, w or a parameter."
+    if not found and any(trial.fits_squared_error() for trial in trials):
+        return "unknown", "That would be right for the squared error. Differentiate this loss."
     mistake, other = min(found, key=lambda s: list(HINTS).index(s[0]), default=("unknown", ""))
     return mistake, HINTS[mistake].format(other=spoken(other), **_BY_PART[part]) + also
 
@@ -217,6 +219,12 @@ class _Trial:
         """The wrong sign as well as another mistake."""
         if next(replace(self, answer=-self.answer).slips(), None):
             yield "sign", ""
+
+    def fits_squared_error(self) -> bool:
+        if not self.rule.shape:
+            return False
+        wanted = self.sampler.values(self.built(self.rule.derivative, y - t))[0]
+        return resembles(self.found(), wanted, self.tolerance)
 
     def is_multiple(self) -> bool:
         """With the rate held fixed, so that leaving it out, or putting it in, counts too."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import groupby
 from string import Formatter
+from typing import TypeAlias
 
 import sympy as sp
 
@@ -24,7 +26,7 @@ from derive.teaching.document import (
 )
 from derive.teaching.notation import Notation
 
-Piece = str | Node | sp.Basic | Prose
+Piece: TypeAlias = str | Node | sp.Basic | Prose
 Move = tuple[Node, Prose]  # the next right side, and the reason for it
 
 
@@ -136,7 +138,13 @@ class Writer:
             self.add(Figure(shown, self._shown(caption)))
 
     def _shown(self, words: Prose) -> Prose:
-        return _within(words, self.notation.shown)
+        """In the notation's letters, with each run of plain words as one string."""
+        parts: list[str | Node] = []
+        for is_text, run in groupby(
+            _within(words, self.notation.shown), lambda p: isinstance(p, str)
+        ):
+            parts += ["".join(map(str, run))] if is_text else run
+        return tuple(parts)
 
     def _lettered(self, line: Line) -> Line:
         shown = self.notation.shown

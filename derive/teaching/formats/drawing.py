@@ -55,7 +55,8 @@ def drawn(plot: Plot) -> Drawing:
 
 def svg(plot: Plot) -> str:
     def label(words: Prose) -> str:
-        return "".join(w if isinstance(w, str) else UnicodeMaths().text(w) for w in words)
+        text = "".join(w if isinstance(w, str) else UnicodeMaths().text(w) for w in words)
+        return text.replace("′", "\N{THIN SPACE}′")  # or an italic f hides it
 
     return template("plot.svg.jinja").render(
         drawing=drawn(plot),

@@ -175,7 +175,8 @@ class Maths(ABC):
         return self.bracketed(text) if text.startswith(self.signs["sub"]) else text
 
     def terms(self, tree: Node) -> list[str]:
-        (minus, first), *rest = signed_terms(tree)
+        *others, last = signed_terms(tree)
+        (minus, first), *rest = [*((sign, _closed(term)) for sign, term in others), last]
         opening = self.signs["sub"] + self.term(first) if minus else self.operand(first, SUM)
         signs = ("+", self.signs["sub"])
         return [opening, *(f" {signs[minus]} {self.term(term)}" for minus, term in rest)]
@@ -220,6 +221,13 @@ class Maths(ABC):
         strength = {"or": OR, "and": AND}.get(tree.op, COMPARISON)
         left, right = (self.operand(side, strength) for side in tree.args)
         return f"{left} {self.signs[tree.op]} {right}", strength
+
+
+def _closed(term: Node) -> Node:
+    """With brackets round a final sum, which would seem to take in the terms after it."""
+    if term.op == "mul":
+        return node("mul", term.args[0], _closed(term.args[1]), payload=term.payload)
+    return node("group", term) if term.op == "over" else term
 
 
 def _dotted_factors(tree: Node) -> list[tuple[bool, Node]]:

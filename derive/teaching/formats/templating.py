@@ -8,9 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 @cache
 def template(name: str) -> Template:
     """LaTeX is full of braces, so its templates use <% %>, << >> and <# #>."""
-    marks = ("<%", "%>", "<<", ">>", "<#", "#>") if ".tex" in name else ()
     environment = Environment(
-        *marks,
         loader=PackageLoader("derive.templates", "lessons"),
         undefined=StrictUndefined,
         autoescape=".html" in name or ".svg" in name,
@@ -18,5 +16,7 @@ def template(name: str) -> Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    if ".tex" in name:
+        environment = environment.overlay("<%", "%>", "<<", ">>", "<#", "#>")
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment.get_template(name)

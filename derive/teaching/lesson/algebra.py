@@ -225,7 +225,7 @@ def _reason_for_product(before: Node, after: Node) -> Prose:
         return prose(
             "multiply out the numerator and collect terms" + ", then cancel" * is_cancelled
         )
-    if any(base.op == "div" for base in _bases(above + below)):
+    if any(base.op == "div" and not terms.holds(after, base) for base in _bases(above + below)):
         return prose("clear the inner fraction")
     if set(new_sums) - set(sums):
         return prose("multiply out and regroup")

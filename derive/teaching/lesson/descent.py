@@ -34,7 +34,7 @@ class Example:
         """Summed as decimals, so that a kink which they hit on paper is hit here too."""
         inputs = [Fraction(repr(value)) for value in self.inputs.tolist()]
         rows = (zip(row, inputs, strict=True) for row in self.weights.tolist())
-        sums = (sum(Fraction(repr(w)) * x for w, x in row) for row in rows)
+        sums = (sum((Fraction(repr(w)) * x for w, x in row), Fraction()) for row in rows)
         return np.array([float(value) if abs(value) < 1e300 else math.nan for value in sums])
 
 

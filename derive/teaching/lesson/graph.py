@@ -19,7 +19,7 @@ _TRENDS = {1: "rises", -1: "falls", 0: "is flat"}
 
 def write_properties(writer: Writer, neuron: Neuron, found: Properties) -> None:
     assert neuron.shape
-    if values := with_defaults(neuron, "These hold for {values}."):
+    if values := with_defaults(neuron, "The properties below are those for {values}."):
         writer.say("{values}", values=values)
     for label, words in (
         ("Range", _range(found)),

@@ -89,7 +89,7 @@ def _write_partials(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
     parts = [(h, jacobian.derivation, jacobian.direct)]
     parts += [(c.symbol, c.derivation, c.effect) for c in _moving(jacobian)]
     for variable, step, result in parts:
-        writer.say("Its slope by {v}, with the rest held fixed:", v=variable)
+        writer.say("Its slope with respect to {v}, with the rest held fixed:", v=variable)
         left = partial(_G, layout(variable))
         in_output = layout(_short(jacobian, result))
         closing = [(in_output, prose("since {fact}", fact=equals(Y, body)))]
@@ -156,7 +156,7 @@ def _write_cases(writer: Writer, neuron: Neuron, jacobian: Jacobian) -> None:
 def write_sum_over_outputs(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
     of, jacobian = neuron.notation.of, rule.jacobian
     assert jacobian
-    writer.say("The first two factors, summed over the outputs, give the error's slope by {h}:")
+    writer.say("The first two factors, summed over the outputs, tell how the error depends on {h}:")
     output = of(Y, OTHER)
     pair = dot(of(rule.loss_slope, OTHER), jacobian_entry(neuron, jacobian.entry))
     moves: list[Move] = [

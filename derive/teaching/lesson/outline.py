@@ -29,7 +29,7 @@ def lesson(title: str, neuron: Neuron, rule: DeltaRule, example: Example | None)
         plots.draw_descent(writer, learner, shown, found, is_told=False)
     if example:
         writer.section("One update in numbers")
-        writer.say("{numbers}", numbers=worked.givens(writer, neuron, example))
+        writer.say("Take {numbers}", numbers=worked.givens(neuron, example))
         worked.write_worked_update(writer, learner, example)
         plots.draw_descent(writer, learner, example, found, is_told=True)
     if found:
@@ -59,9 +59,7 @@ def _write_derivation(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
         writer.say("This is the slope of the activation, {fact}.", fact=slope)
         write_slope(writer, neuron)
         if rule.derivative.has(h):
-            title = "The slope in terms of the output"
-            writer.section(title if rule.output else "Does the output give the slope?")
-            write_rewriting(writer, neuron, rule)
+            _write_in_output(writer, neuron, rule)
     writer.section("Third factor: how the net input depends on the weight")
     chain_rule.write_input_factor(writer, neuron, rule)
     if rule.jacobian:
@@ -72,3 +70,16 @@ def _write_derivation(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
         update.write_cancellation(writer, neuron, rule)
     writer.section("The gradient")
     update.write_gradient(writer, neuron, rule)
+
+
+def _write_in_output(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
+    if rule.output:
+        writer.section("The slope in terms of the output")
+        writer.say(
+            "The output {y} is already known when the slope is needed, so it pays to write the "
+            "slope in terms of {y} alone.",
+            y=Y,
+        )
+    else:
+        writer.section("Does the output give the slope?")
+    write_rewriting(writer, neuron, rule)

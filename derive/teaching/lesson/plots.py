@@ -13,9 +13,10 @@ from derive.formula.exact import Floats
 from derive.formula.symbols import h
 from derive.teaching.document import Plot, Points, Prose
 from derive.teaching.lesson.descent import Example, Learner, State
-from derive.teaching.lesson.neuron import valued, with_defaults
-from derive.teaching.terms import ERROR, ONE, RATE, H, T, X, Y, g, indexed, partial
-from derive.teaching.writer import Writer, joined, prose
+from derive.teaching.lesson.neuron import with_defaults
+from derive.teaching.lesson.worked import givens
+from derive.teaching.terms import ERROR, ONE, H, Y, g, indexed, partial
+from derive.teaching.writer import Writer, prose
 
 _SAMPLES = 160
 _STEPS = 8
@@ -43,6 +44,7 @@ def _plot(
     reach = 1.5 * (high - low) or np.inf
     shown = [max(heights.min(), low - reach), min(heights.max(), high + reach)]
     shown += [height for _, height in steps]
+    shown += [0] * bool(0 < min(shown) < max(shown) / 4)
     low, high = float(min(shown)), float(max(shown))
     strokes: list[Points] = []
     for inputs, values in curves:
@@ -66,7 +68,7 @@ def _window(learner: Learner, found: Properties) -> tuple[float, float]:
     point, branches = learner.neuron.point, learner.neuron.shape.branches
     marks = _breaks(learner, found) + [place.value for place in found.level]
     marks += [found.steepest[0].value] if found.steepest else []
-    low, high = min(marks, default=0) - 4, max(marks, default=0) + 4
+    low, high = min(marks, default=0) - 5, max(marks, default=0) + 5
     return max(low, branches[0].ends(point)[0]), min(high, branches[-1].ends(point)[1])
 
 
@@ -114,7 +116,7 @@ def demonstration(learner: Learner, found: Properties | None) -> Example | None:
             (max(s.low.value, low), min(s.high.value, high)) for s in found.stretches if s.trend
         ]
         low, high = max(runs or [(0.1, 1.2)], key=lambda run: (round(run[1] - run[0], 6), run[0]))
-        start, goal = (_rounded(low + share * (high - low)) for share in (0.375, 0.625))
+        start, goal = (_rounded(low + share * (high - low)) for share in (0.4, 0.6))
     targets = _rounded(learner.curve(learner.tree, goal))
     if not np.isfinite(targets).all():
         return None
@@ -138,28 +140,28 @@ def draw_descent(
     states = states[:2] + [state for state in states[2:] if state.error < worst]
     if len(example.targets) > 1:
         steps = tuple((float(n), state.error) for n, state in enumerate(states))
-        plot = _plot(("updates",), (ERROR,), [tuple(np.transpose(steps))], steps)
-        caption = "The error over repeated updates on one example{numbers}."
+        plots = [_plot(("updates",), (ERROR,), [tuple(np.transpose(steps))], steps)]
+        caption = "The error over repeated updates on one example."
     else:
-        plot = _error_curve(learner, states, _breaks(learner, found))
+        plots = _error_curves(learner, states, _breaks(learner, found))
         caption = (
-            "The error against the net input{numbers}. From the ringed dot, each dot is one "
+            "The error against the net input. From the ringed dot, each dot is one "
             "more update on the same example."
-        )
-    numbers = [valued(X, 1), valued(RATE, example.rate)]
-    if len(example.targets) == 1:
-        numbers.insert(1, valued(T, example.targets[0]))
-    told = () if is_told else prose(", for one input with {numbers}", numbers=joined(numbers))
-    values = () if is_told else with_defaults(learner.neuron, ", and {values}", of_loss=True)
-    writer.figure([plot], prose(caption, numbers=told + values))
+        ) + " The second plot is a close-up." * (len(plots) > 1)
+    numbers = () if is_told else prose(" Here {given}", given=givens(learner.neuron, example))
+    writer.figure(plots, prose(caption) + numbers)
 
 
-def _error_curve(learner: Learner, states: list[State], breaks: list[float]) -> Plot:
+def _error_curves(learner: Learner, states: list[State], breaks: list[float]) -> list[Plot]:
+    """The whole valley, and a close-up if the steps are too small to see in it."""
     visited = [float(state.net_inputs[0]) for state in states]
-    margin = max(0.8 * (max(visited) - min(visited)), 1e-6 * abs(visited[0])) or 3.0
-    margin = max(margin, 0.5)
+    spread = max(visited) - min(visited)
     targets, loss = states[0].example.targets, learner.neuron.loss.formula
-    grids = _grids(min(visited) - margin, max(visited) + margin, breaks)
-    curves = [(grid, learner.of_output(loss, grid, targets)) for grid in grids]
     steps = tuple((place, state.error) for place, state in zip(visited, states, strict=True))
-    return _plot((H,), (ERROR,), curves, steps)
+    is_short = 1e-6 * (1 + abs(visited[0])) < spread < 0.6
+    plots = []
+    for margin in (3, spread / 2) if is_short else (max(0.8 * spread, 1.5, abs(visited[0]) / 9),):
+        grids = _grids(min(visited) - margin, max(visited) + margin, breaks)
+        curves = [(grid, learner.of_output(loss, grid, targets)) for grid in grids]
+        plots.append(_plot((H,), (ERROR,), curves, steps))
+    return plots

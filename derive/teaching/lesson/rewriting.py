@@ -32,11 +32,6 @@ def write_rewriting(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
     if not rule.output:
         _write_without_form(writer, neuron, rule)
         return
-    writer.say(
-        "The output {y} is already known when the slope is needed, so it pays to write the slope "
-        "in terms of {y} alone.",
-        y=Y,
-    )
     parts = rule.output.branches
     for part in parts:
         branch, scope = part.branch, neuron.along(part.branch)

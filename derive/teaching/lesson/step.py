@@ -56,7 +56,7 @@ def step_lesson(neuron: Neuron, example: Example | None) -> Document:
     )
     if example:
         writer.section("One update in numbers")
-        writer.say("{numbers}", numbers=worked.givens(writer, neuron, example))
+        writer.say("Take {numbers}", numbers=worked.givens(neuron, example))
         before = worked.first_states(learner, example)[0]
         worked.write_forward(writer, neuron, before)
         writer.say("The delta rule changes nothing. The perceptron rule gives:")

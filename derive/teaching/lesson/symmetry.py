@@ -8,7 +8,8 @@ import sympy as sp
 from derive.calculus import sampling
 from derive.calculus.algebra import factored
 from derive.calculus.differentiate import top_and_bottom
-from derive.calculus.pieces import Split, pieces
+from derive.calculus.pieces import pieces
+from derive.calculus.split import Split
 from derive.formula.functions import function_of
 from derive.formula.layout import layout
 from derive.formula.special import Phi, sigmoid

@@ -168,20 +168,24 @@ def write_rule(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None:
     lines = [Line(partial(ERROR, weight), "eq", of(gradient(rule)))]
     if rule.shape and not cancels(rule) and slope_factor(rule).op == "apply":
         lines.insert(0, Line(g(of(H), 1), "eq", of(rule.slope_form)))
+    given = ", and targets that sum to 1" * rule.assumes_unit_targets
     if notation.name == "h":
-        lines.append(Line(node("change", weight), "eq", of(change(rule))))
-    writer.say("In summary, for this activation and this error:")
-    writer.claim(neuron.network, *lines, is_result=notation.name == "h")
-    if notation.name == "h":
-        writer.say("After each example, add {step} to {w}.", step=node("change", weight))
-    else:
-        writer.say("After each example, for all the weights of a neuron at once:")
-        weights, inputs = indexed(node("vector", W), *notation.unit), node("vector", X)
+        step = node("change", weight)
+        writer.say(
+            "In summary, for this activation and this error{given}: after each example, "
+            "add {step} to {w}.",
+            given=given,
+            step=step,
+        )
+        writer.claim(neuron.network, *lines, Line(step, "eq", of(change(rule))), is_result=True)
+        return
+    writer.say("In summary, for this activation and this error{given}:", given=given)
+    writer.claim(neuron.network, *lines)
+    writer.say("After each example, update all the weights of a neuron at once:")
+    weights = indexed(node("vector", W), *notation.unit)
 
-        def moved(case: Node) -> Node:
-            step = terms.replaced(of(product(neg(RATE), case)), {of(X): inputs})
-            return terms.add(weights, step)
+    def moved(case: Node) -> Node:
+        step = terms.replaced(of(product(neg(RATE), case)), {of(X): node("vector", X)})
+        return terms.add(weights, step)
 
-        writer.define(Line(weights, "gets", casewise(gradient(rule), moved)), is_result=True)
-    if rule.assumes_unit_targets:
-        writer.say("This form holds for targets that sum to 1.")
+    writer.define(Line(weights, "gets", casewise(gradient(rule), moved)), is_result=True)

@@ -8,7 +8,7 @@ import numpy as np
 from derive.errors import DeriveError
 from derive.formula.exact import Floats
 from derive.formula.layout import layout
-from derive.formula.tree import Node, node, number
+from derive.formula.tree import Node, node, number, symbol_names
 from derive.teaching import terms
 from derive.teaching.checking import Scope
 from derive.teaching.document import Line, Prose
@@ -35,17 +35,21 @@ def _listed(values: Floats) -> Node:
     return node("tuple", *map(decimal, values)) if values.size > 1 else decimal(values[0])
 
 
-def givens(writer: Writer, neuron: Neuron, example: Example) -> Prose:
+def givens(neuron: Neuron, example: Example) -> Prose:
+    """The example's numbers, as a sentence without its opening word."""
+
     def vector(name: Node, values: Floats, *index: Node) -> Node:
         shown = node("vector", name) if values.size > 1 else name
         return terms.equals(indexed(shown, *index), _listed(values))
 
     rows = [vector(W, row, *_unit(example, n)) for n, row in enumerate(example.weights)]
     rest = [vector(X, example.inputs), vector(T, example.targets), valued(RATE, example.rate, 15)]
-    return writer.words(
-        "Take {numbers}{parameters}." + " The first weight is the bias." * example.has_bias,
+    bias = prose(" The first weight is the bias, with {one}.", one=valued(indexed(X, number(0)), 1))
+    return prose(
+        "{numbers}{parameters}.{bias}",
         numbers=joined([*rows, *rest]),
         parameters=with_defaults(neuron, ", with {values}", of_loss=True),
+        bias=bias * example.has_bias,
     )
 
 
@@ -71,6 +75,8 @@ def _filled(tree: Node, columns: Mapping[Node, Floats], unit: int) -> Node:
     if tree.op == "where":
         is_true = _ROUNDED.values(_filled(tree.args[0], columns, unit))[0, 0] == 1
         return _filled(tree.args[1 if is_true else 2], columns, unit)
+    if not symbol_names([tree]) and "sum" not in terms.operations(tree):
+        return tree
     operands = (_filled(arg, columns, unit) for arg in tree.args)
     return node(tree.op, *operands, payload=terms.DOT if tree.op == "mul" else tree.payload)
 
@@ -141,7 +147,7 @@ def write_weights(writer: Writer, example: Example, changes: Floats) -> None:
     rows: list[list[Piece]] = []
     for (unit, place), old in np.ndenumerate(example.weights):
         step = changes[unit, place]
-        values = (example.inputs[place], old, step, old + step)
+        values = map(float, (example.inputs[place], old, step, old + step))
         name = indexed(W, *_unit(example, unit), _input(example, place))
         rows.append([name, *(decimal(value, DIGITS) for value in values)])
     writer.table(["Weight", "Input", "Before", "Change", "After"], rows)
