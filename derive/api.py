@@ -30,7 +30,8 @@ def generate(
 def load(rule: DeltaRule | str, backend: str = "numpy") -> ModuleType:
     """The module that `generate` would write, in memory."""
     module = build(_as_rule(rule), backend)
-    return in_memory(module.file_name, module.source)
+    # torch.compile finds a function's globals by importing its module.
+    return in_memory(module.file_name, module.source, importable=backend == "torch")
 
 
 def _as_rule(rule: DeltaRule | str) -> DeltaRule:

@@ -15,7 +15,8 @@ from derive.calculus import sampling
 from derive.calculus.algebra import Point
 from derive.calculus.differentiate import Step, derivative, differentiate
 from derive.calculus.joining import Span, joined
-from derive.calculus.pieces import Split, least, leaves, one_sided, tested_switches
+from derive.calculus.pieces import least, one_sided
+from derive.calculus.split import Split, leaves, tested_switches
 from derive.calculus.switches import root_of, switches
 from derive.calculus.tidying import tidy_slope
 from derive.formula import exact
@@ -116,7 +117,8 @@ def _roots(switch: sp.Expr, point: Point) -> list[sp.Expr] | None:
         return [root]
     signs = np.sign(exact.values(switch, {**point, h: sampling.LINE}))
     crossings = np.flatnonzero(signs[:-1] * signs[1:] < 0)
-    if len(crossings) > _MAX_ROOTS or switch.free_symbols != {h} or switch.has(sp.sin, sp.cos):
+    is_unplaced = switch.free_symbols != {h} or switch.has(sp.sin, sp.cos, sp.tan)
+    if len(crossings) > (0 if is_unplaced else _MAX_ROOTS):
         return None
     roots = (sampling.crossing(switch, {}, *sampling.LINE[i : i + 2]) for i in crossings)
     return [sp.Rational(repr(root)) for root in roots]

@@ -4,7 +4,7 @@ The tree depends on the function rather than its spelling: abs, sign, min, max a
 all become tests of a switch's sign, and derivatives follow the kink rule where one is zero.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from itertools import count
@@ -15,69 +15,17 @@ import sympy as sp
 from derive.calculus.algebra import linear_parts
 from derive.calculus.differentiate import derivative
 from derive.calculus.sampling import settings
+from derive.calculus.split import Split
 from derive.calculus.switches import root_of, switches
 from derive.errors import DeriveError
 from derive.formula import exact
 from derive.formula.exact import Floats
-from derive.formula.layout import Opaque, layout
+from derive.formula.functions import requirements
 from derive.formula.limits import MAX_PIECES
-from derive.formula.symbols import h, real_symbol, y
-from derive.formula.tree import Node, node
+from derive.formula.symbols import real_symbol
 
 _OFFSET = real_symbol("_offset")
 _NEAR, _NEARER = Fraction(1, 2**150), Fraction(1, 2**300)
-
-
-class Split(Opaque):
-    """Split(switch, below, at, above): one of three values, by the sign of the switch."""
-
-    nargs = 4
-
-    @classmethod
-    def eval(cls, switch: sp.Expr, below: sp.Expr, at: sp.Expr, above: sp.Expr) -> sp.Expr | None:
-        if below == at == above:
-            return at
-        if switch.is_number:
-            value = exact.value(switch)
-            return below if value < 0 else above if value > 0 else at
-        return None
-
-    def laid_out(self) -> Node:
-        switch = self.args[0]
-        below, at, above = map(layout, self.args[1:])
-
-        def choice(relation: type, then: Node, otherwise: Node) -> Node:
-            terms = sp.Add.make_args(switch)
-            losses = [term for term in terms if term.could_extract_minus_sign()]
-            right = -sp.Add(*(losses or [term for term in terms if not term.has(h, y)]))
-            right = right if switch + right != 0 else sp.S.Zero
-            test = relation(switch + right, right, evaluate=False)
-            return node("where", layout(test), then, otherwise)
-
-        if below is above:
-            return choice(sp.Eq, at, above)
-        if at is above:
-            return choice(sp.Lt, below, above)
-        return choice(sp.Gt, above, below if at is below else choice(sp.Lt, below, at))
-
-
-def leaves(tree: sp.Expr) -> list[sp.Expr]:
-    if not isinstance(tree, Split):
-        return [tree]
-    return list(dict.fromkeys(leaf for side in tree.args[1:] for leaf in leaves(side)))
-
-
-def tested_switches(tree: sp.Expr) -> list[sp.Expr]:
-    if not isinstance(tree, Split):
-        return []
-    inner = (switch for side in tree.args[1:] for switch in tested_switches(side))
-    return list(dict.fromkeys([tree.args[0], *inner]))
-
-
-def map_leaves(tree: sp.Expr, change: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
-    if not isinstance(tree, Split):
-        return change(tree)
-    return Split(tree.args[0], *(map_leaves(side, change) for side in tree.args[1:]))
 
 
 @lru_cache(maxsize=256)
@@ -89,12 +37,22 @@ def _grow(
     expression: sp.Expr, variable: sp.Symbol, known: Mapping[sp.Expr, int], splits: Iterator[int]
 ) -> sp.Expr:
     while (corner := _first_corner(expression)) is not None:
-        sign, factors = switches(_gap(corner), variable)
-        for switch in factors:
-            if (side := _implied(switch, known, variable)) is None:
-                return _split(expression, variable, switch, known, splits)
-            sign *= side
-        expression = expression.xreplace({corner: _resolved(corner, sign)})
+        # A test of something that is not real has no answer, so its domain comes first.
+        needs = [need for need in requirements(_gap(corner)) if need.has(variable)]
+        for need in (*needs, None):
+            sign, factors = switches(
+                _gap(corner) if need is None else need.gts - need.lts, variable
+            )
+            for switch in factors:
+                if (side := _implied(switch, known, variable)) is None:
+                    return _split(expression, variable, switch, known, splits)
+                sign *= side
+            if need is not None and sign < (need.rel_op in "<>"):
+                return sp.nan
+        try:
+            expression = expression.xreplace({corner: _resolved(corner, sign)})
+        except (TypeError, ValueError):  # SymPy refuses to compare what has become 1/0
+            return sp.nan
     return sp.nan if expression.has(sp.nan, sp.zoo, sp.I) else expression
 
 
@@ -183,9 +141,10 @@ def one_sided(
     if direction == 0:
         left, right = (one_sided(tree, variable, place, side, point) for side in (-1, 1))
         return np.where(np.isnan(right), left, right)
-    moved = tree.xreplace({variable: place + _OFFSET})
+    moved = {variable: place + _OFFSET}
     near, nearer = (
-        exact.values(moved, {**point, _OFFSET: direction * offset}) for offset in (_NEAR, _NEARER)
+        exact.table([tree], {**point, _OFFSET: direction * offset}, definitions=moved)[0]
+        for offset in (_NEAR, _NEARER)
     )
     with np.errstate(all="ignore"):
         growth = np.abs(nearer / near)
@@ -193,7 +152,8 @@ def one_sided(
 
 
 def _is_singular(tree: sp.Expr, variable: sp.Symbol, root: sp.Expr) -> bool:
-    return tree.xreplace({variable: root}).has(sp.nan, sp.zoo)
+    point = settings(sp.Tuple(tree, root).free_symbols - {variable})
+    return bool(np.isnan(exact.table([tree], point, definitions={variable: root})).all())
 
 
 def _value_at(
@@ -213,6 +173,7 @@ def _match(found: Floats, wanted: Floats) -> bool:
 
 def least(left: sp.Expr, right: sp.Expr) -> sp.Expr:
     """The value of least magnitude between two slopes."""
+    left, right = (sp.nan if side.has(sp.zoo, sp.I) else side for side in (left, right))
     if left == right or sp.nan in (left, right):
         return right if left is sp.nan else left
     for fixed, other in ((left, right), (right, left)):

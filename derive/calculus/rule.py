@@ -145,7 +145,7 @@ def rule_for(activation: Reading, loss: Reading) -> DeltaRule:
     cancelled = _tidy(product, inside)
     is_shorter = size(cancelled) < size(loss_slope) + size(slope_form) and size(loss_slope) > 1
     delta = cancelled if jacobian or (is_shorter and size(cancelled) < size(product)) else product
-    shown = _tidy(delta.xreplace({Total(t): 1}), inside) if delta.has(Total(t)) else delta
+    shown = _tidy(delta.xreplace({Total(t): sp.S.One}), inside) if delta.has(Total(t)) else delta
     return DeltaRule(
         activation, loss, shape, jacobian, output, slope_form, chain, loss_slope, product, shown,
         assumes_unit_targets=shown != delta,

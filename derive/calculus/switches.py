@@ -72,8 +72,8 @@ def _peeled(factor: sp.Expr, variable: sp.Symbol) -> tuple[int, list[sp.Expr]] |
     if core.is_Pow and core.exp.is_Rational and core.exp > 0 and (level > 0 or core.exp.p % 2):
         edge = sp.sign(level) * abs(level) ** (1 / core.exp)
         gaps = [core.base - edge] + [core.base + edge] * bool(core.exp.is_even)
-    elif entry and entry.trend and (entry.inverse or (entry.name == "erf" and level == 0)):
-        edge = entry.inverse(level) if entry.inverse else level
+    elif entry and entry.trend and (entry.inverse or level == core.func(0)):
+        edge = entry.inverse(level) if entry.inverse else sp.S.Zero
         if not math.isfinite(exact.value(edge)) or abs(exact.value(core.func(edge) - level)) > 0:
             inside = exact.value(
                 core.func(sp.Rational(3, 2) if entry.name == "acosh" else sp.S.Half)

@@ -60,14 +60,22 @@ def _label(function: str, dtype: type, point: Point) -> str:
     return f"{function} in {dtype.__name__}" + "".join(f", {s} = {v:g}" for s, v in point.items())
 
 
-def _of_units(module: Any, rule: DeltaRule, point: Point) -> Iterator[_Measurement]:
+def references(
+    rule: DeltaRule, point: Point, seed: int
+) -> Iterator[tuple[type, Floats, Truth, Truth]]:
+    """For each width: net inputs that it can hold, and the true g and g' there."""
     tree = pieces(rule.formula, h)
     trees = [tree, slope_of(tree, h)]
-    keywords = {str(symbol): value for symbol, value in point.items()}
     for dtype in _WIDTHS:
-        samples = sample(point, places_of(trees), None, _SEED, is_search=False).rounded(dtype)
-        inputs = samples.columns[h]
+        samples = sample(point, places_of(trees), None, seed, is_search=False).rounded(dtype)
         value, slope = truths(trees, samples)
+        yield dtype, samples.columns[h], value, slope
+
+
+def _of_units(module: Any, rule: DeltaRule, point: Point) -> Iterator[_Measurement]:
+    keywords = {str(symbol): value for symbol, value in point.items()}
+    for dtype, inputs, value, slope in references(rule, point, _SEED):
+        slope.values[np.isnan(value.values)] = np.nan  # 1/h is real where log(h) is not
         paired = module.value_and_derivative(inputs.astype(dtype), **keywords)
         alone = module.activation(inputs.astype(dtype), **keywords)
         errors = np.maximum(value.errors(alone, dtype), value.errors(paired[0], dtype))

@@ -55,7 +55,8 @@ def _net_inputs(rule: DeltaRule, rng: np.random.Generator) -> list[Floats]:
     if rule.shape is None:
         return [rng.normal(size=_LAYER), rng.uniform(0.2, 2, _LAYER)]
     ends = (branch.ends(sampling.generic(rule.point)) for branch in rule.shape.branches)
-    return [part for low, high in ends for part in np.split(sampling.typical(low, high), 3)]
+    layers = [part for low, high in ends for part in np.split(sampling.typical(low, high), 3)]
+    return [*layers, rng.uniform(-6, 6, 2)]
 
 
 def _comparisons(module: Any, rule: DeltaRule) -> Iterator[Comparison]:
@@ -63,7 +64,7 @@ def _comparisons(module: Any, rule: DeltaRule) -> Iterator[Comparison]:
     for index, layer in enumerate(_net_inputs(rule, rng)):
         targets = rng.uniform(0.1, 0.9, len(layer))
         measured = _exact_differences(rule, layer, targets)
-        yield Comparison("delta", module.delta(layer, targets), measured, 1e-14)
+        yield Comparison("delta", module.delta(layer, targets), measured, 1e-290)
         if not np.isfinite(measured).all():
             continue
         if isinstance(module, Bridge):
@@ -140,5 +141,6 @@ def _exact_differences(rule: DeltaRule, layer: Floats, targets: Floats) -> Float
     for unit in range(len(layer)):
         shifted = [Fraction(value) + step * (k == unit) for k, value in enumerate(layer)]
         at = {**rule.point, t: targets, h: layer, _SHIFTED: shifted}
-        result.append(exact.table([change], at, definitions=definitions).sum() / float(step))
+        changes = exact.table([change], at, definitions=definitions)[0]
+        result.append((changes[unit] if rule.shape else changes.sum()) / float(step))
     return np.array(result)

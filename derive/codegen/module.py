@@ -1,6 +1,7 @@
 """A rule made into a checked module, and that module put on disk or in memory."""
 
 import linecache
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import cache_from_source
@@ -63,9 +64,12 @@ def build(rule: DeltaRule, backend: str) -> Module:
     return Module(name, source(accuracy.faults) if accuracy.faults else text, gap, accuracy)
 
 
-def in_memory(name: str, source: str) -> ModuleType:
+def in_memory(name: str, source: str, importable: bool = False) -> ModuleType:
     """Runs source that derive has just emitted, never a file or typed text."""
     module = ModuleType(name.removesuffix(".py"))
+    if importable:  # under a name of its own, so that it hides no file
+        module.__name__ += f"_{id(module):x}"
+        sys.modules[module.__name__] = module
     label = f"<derive {name} {id(module):x}>"
     linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
     exec(compile(source, label, "exec"), module.__dict__)

@@ -1,6 +1,6 @@
 """The operations of a typed formula, each refused before SymPy could hang or go complex on it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 
 import sympy as sp
@@ -105,10 +105,15 @@ class Builder:
             self._needs.append(entry.domain(arguments[0]))
         return checked(entry.build(*arguments))
 
-    def keeping_domain(self, build: Callable[[], sp.Expr]) -> sp.Expr:
-        start = len(self._needs)
-        result = build()
-        needs, self._needs[start:] = self._needs[start:], []
+    def mark(self) -> int:
+        return len(self._needs)
+
+    def keeping_domain(self, result: sp.Expr, mark: int) -> sp.Expr:
+        """The result, restricted to whatever it has needed since the mark and no longer shows."""
+        needs, self._needs[mark:] = self._needs[mark:], []
         kept = {symbol for need in requirements(result) for symbol in need.free_symbols}
         lost = [need for need in needs if need.free_symbols and not need.free_symbols & kept]
         return cases([(result, sp.And(*lost))]) if lost and not result.has(Total) else result
+
+    def forget(self, mark: int) -> None:
+        del self._needs[mark:]

@@ -25,7 +25,9 @@ _ONE = number(1)
 
 
 class Opaque(sp.Function):
-    """A function that lays itself out; the numerics define some."""
+    """A function that lays itself out; later stages define some."""
+
+    is_number = False  # or SymPy would try to evaluate and compare it
 
     def laid_out(self) -> Node:
         raise NotImplementedError

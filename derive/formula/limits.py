@@ -12,7 +12,7 @@ MAX_DEPTH = 40  # nested brackets, calls and powers
 MAX_EXPONENT = 100
 MAX_DIGITS = 100  # so numbers lie between 1e-100 and 1e100
 MAX_PARTS = 600  # operations and operands, once named activations are written out
-MAX_PIECES = 64  # smooth pieces of a piecewise formula
+MAX_PIECES = 128  # smooth pieces of a piecewise formula
 MAX_SECONDS = 45
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import sympy as sp
 
@@ -51,15 +52,17 @@ class Operands(Cursor, ABC):
     @abstractmethod
     def parse_named(self, formula: str, vocabulary: Vocabulary) -> sp.Expr: ...
 
-    def value(self) -> sp.Expr:
-        return as_number(self.formula())
-
-    def guarded(self, rule: Callable[[], sp.Basic]) -> sp.Basic:
-        """A whole formula or one case of it; within plain brackets the domain stays open."""
-        return rule() if self.inside(*_OPENINGS, "|", "|(") else self.builder.keeping_domain(rule)
+    def case(self, rule: Callable[[], sp.Basic]) -> sp.Basic:
+        """One case's value, whose domain must not restrict the other cases."""
+        mark = self.builder.mark()
+        result = rule()
+        return result if is_condition(result) else self.builder.keeping_domain(result, mark)
 
     def condition(self) -> sp.Basic:
-        return self.as_condition(self.either())
+        mark = self.builder.mark()
+        result = self.as_condition(self.either())
+        self.builder.forget(mark)
+        return result
 
     def as_condition(self, value: sp.Basic) -> sp.Basic:
         if not is_condition(value):
@@ -134,7 +137,7 @@ class Operands(Cursor, ABC):
         opening = self.take()
         with self.nested(opening.text):
             if opening.text == "cases":
-                result = self.listed_cases(as_number(self.guarded(self.either)))
+                result = self.listed_cases(as_number(self.case(self.either)))
             else:
                 result = self.formula()
             if opening.text == "{" and self.at(",") and self.ahead(1).after_space:
@@ -153,7 +156,7 @@ class Operands(Cursor, ABC):
                 pass
             if self.at("end", "}") or self.token.kind == "end":
                 return cases(rows)
-            value = as_number(self.guarded(self.either))
+            value = as_number(self.case(self.either))
 
     def latex_argument(self) -> sp.Expr:
         r"""A group, or one character as in \frac12."""
@@ -296,28 +299,30 @@ class Operands(Cursor, ABC):
             call.positional.append(self.bare_argument(token))
             return call
         opening = self.take()
-        with self.nested("case" if word.lower() in ("where", "piecewise") else opening.text):
+        has_cases = word.lower() in ("where", "piecewise")
+        argument = partial(self.case, self.formula) if has_cases else self.formula
+        with self.nested(opening.text):
             while not self.at(")", "]", "}") and self.token.kind != "end":
                 start = self.index
                 if self.token.kind == "name" and self.at("=", distance=1):
                     name = self.take().text
                     self.take()
-                    call.keywords[name] = self.argument()
+                    call.keywords[name] = self.argument(argument)
                 elif word.lower() == "piecewise" and self.at("("):
                     call.positional += self.arguments(token, "where", []).positional
                 else:
-                    call.positional.append(self.argument())
+                    call.positional.append(self.argument(argument))
                 call.last_is_decimal = self.has_decimal(start)
                 if not self.accept(",", ";"):
                     break
         self.close(opening)
         return call
 
-    def argument(self) -> sp.Basic | None:
+    def argument(self, rule: Callable[[], sp.Basic]) -> sp.Basic | None:
         if self.token.text == "None":
             self.take()
             return None
-        return self.formula()
+        return rule()
 
     def bare_argument(self, function: Token) -> sp.Expr:
         """As in `tanh 2x`: the factors up to the next function or operator."""

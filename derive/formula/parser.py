@@ -37,7 +37,7 @@ def parse(
     if parser.token.kind == "end":
         raise parser.refuse("the formula is empty")
     try:
-        result = parser.value()
+        result = as_number(parser.case(parser.formula))
         if parser.ahead(1).kind == "end":
             parser.accept(".", ",", ";")
     except Unusable as cause:
@@ -52,14 +52,18 @@ class _Parser(Operands):
         return parse(formula, vocabulary)
 
     def formula(self) -> sp.Basic:
-        first = self.guarded(self.either)
+        mark = self.builder.mark()
+        first = self.either()
         if self.accept("?"):
             with self.nested():
-                then = self.value()
+                then = as_number(self.case(self.formula))
                 if not self.accept(":"):
                     raise self.unexpected()
-                return cases([(then, self.as_condition(first)), (self.value(), sp.true)])
-        return self.worded_cases(as_number(first)) if self.at("if") else first
+                otherwise = as_number(self.case(self.formula))
+                return cases([(then, self.as_condition(first)), (otherwise, sp.true)])
+        if not self.at("if"):
+            return first
+        return self.worded_cases(self.builder.keeping_domain(as_number(first), mark))
 
     def worded_cases(self, value: sp.Expr) -> sp.Expr:
         """`a if p else b`, and as people write it: `a if p, b if q, c otherwise`."""
@@ -72,7 +76,7 @@ class _Parser(Operands):
                 if len(rows) == 1:
                     raise self.refuse("this 'if' needs an 'else'")
                 return cases(rows)
-            value = as_number(self.guarded(self.either))
+            value = as_number(self.case(self.either))
         self.accept("otherwise")
         return cases([*rows, (value, sp.true)])
 

@@ -7,8 +7,8 @@ import numpy as np
 import sympy as sp
 
 from derive.calculus.algebra import Point
-from derive.calculus.pieces import Split, leaves, tested_switches
 from derive.calculus.sampling import LINE, settings
+from derive.calculus.split import Split, leaves, tested_switches
 from derive.calculus.switches import root_of, switches
 from derive.formula import exact
 from derive.formula.layout import Opaque
@@ -38,13 +38,12 @@ def places_of(trees: Sequence[sp.Expr]) -> list[sp.Expr]:
 def search_samples(trees: Sequence[sp.Expr], activation: sp.Expr, defaults: Point) -> Samples:
     """Targets, if the trees have any, lie about within the activation's range."""
     trees = [*trees, activation]
-    used = {s: value for s, value in defaults.items() if any(tree.has(s) for tree in trees)}
     bounds = None
     if any(tree.has(t) for tree in trees):
         outputs = exact.values(activation, {**defaults, h: LINE})
         bounds = np.floor(np.nanmin(outputs)), np.ceil(np.nanmax(outputs))
-    of_loss = [symbol for symbol in used if not activation.has(symbol)]
-    return sample(used, places_of(trees), bounds, 0, is_search=True, tame=of_loss).rounded(
+    of_loss = [symbol for symbol in defaults if not activation.has(symbol)]
+    return sample(defaults, places_of(trees), bounds, 0, is_search=True, tame=of_loss).rounded(
         np.float32
     )
 
@@ -61,8 +60,6 @@ def reaching(tree: sp.Expr, bench: Bench, points: Mask) -> Iterator[tuple[sp.Exp
 
 class Fixed(Opaque):
     """A tree whose order of operations has been measured, and so must not change."""
-
-    is_number = False
 
     def __new__(cls, tree: Node) -> "Fixed":
         fixed = sp.Expr.__new__(cls)
@@ -147,7 +144,9 @@ def _mirrored(writer: _Writer, index: int, tree: sp.Expr, parity: int) -> Node:
     right = writer.tree(index, above, {})
     folded = rebuild(right, lambda part: node("abs", part) if part is variable else part)
     writer.notes[folded] = writer.notes.get(right, "")
-    is_attached = at == above or (at == below and not above.xreplace({h: 0}).has(sp.nan, sp.zoo))
+    is_attached = at == above or (
+        at == below and not above.xreplace({h: sp.S.Zero}).has(sp.nan, sp.zoo)
+    )
     centre = folded if is_attached else writer.tree(index, at, {})
     return _split(h, folded if parity > 0 else node("neg", folded), centre, folded)
 

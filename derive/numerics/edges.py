@@ -1,6 +1,6 @@
 """The edges of a program: enormous h, NaN, and h outside the domain."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -23,7 +23,7 @@ _H = symbol("h")
 _MAGNITUDES = np.array([2.0**k for k in (34, 44, 56, 66, 90, 120, 127, 200, 300, 400, 600, 1000)])
 _ENORMOUS = np.concatenate([-_MAGNITUDES, _MAGNITUDES]) * 1.5
 _BOUNDS = (10**18, 10**12, 10**9)  # whose square, cube and fourth power fit float32
-_ALGEBRAIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "abs", "where"})
+_ALGEBRAIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "abs", "where", "min"})
 _NEGLIGIBLE = 1e-8  # out here, only absolute accuracy is sought
 _NAN_WEIGHT = 100  # a NaN is worse than any number of values that are merely off
 
@@ -48,7 +48,7 @@ def with_enormous_inputs(program: Program, trees: Sequence[sp.Expr], defaults: P
 
     if not any(faults(index, result) for index, result in enumerate(program.results)):
         return program
-    choices = [program]
+    choices = [program, _changed(program, _constant_last)]
     for bound in _BOUNDS:
         repairs = [
             min(
@@ -67,6 +67,20 @@ def with_enormous_inputs(program: Program, trees: Sequence[sp.Expr], defaults: P
     return min(
         choices, key=lambda p: (sum(map(faults, range(len(trees)), p.results)), cost(p.results))
     )
+
+
+def _changed(program: Program, change: Callable[[Node], Node]) -> Program:
+    notes = {rebuild(part, change): note for part, note in program.notes.items()}
+    return Program(tuple(rebuild(result, change) for result in program.results), notes)
+
+
+def _constant_last(tree: Node) -> Node:
+    """4 * h * a as h * a * 4, in case a is 0 by the time that 4 * h overflows."""
+    if tree.op == "mul" and tree.args[0].op == "mul":
+        (scale, first), second = tree.args[0].args, tree.args[1]
+        if scale.op in ("number", "constant"):
+            return node("mul", node("mul", first, second), scale)
+    return tree
 
 
 def _bounded(program: Program, index: int, bound: int) -> list[Program]:

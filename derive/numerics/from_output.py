@@ -5,7 +5,8 @@ import sympy as sp
 
 from derive.calculus.algebra import Point, everywhere
 from derive.calculus.branches import Shape
-from derive.calculus.pieces import Split, one_sided
+from derive.calculus.pieces import one_sided
+from derive.calculus.split import Split
 from derive.calculus.switches import root_of, switches
 from derive.formula import exact
 from derive.formula.functions import requirements

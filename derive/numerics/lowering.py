@@ -7,11 +7,12 @@ from functools import lru_cache
 import sympy as sp
 
 from derive.calculus.algebra import everywhere
-from derive.calculus.pieces import Split
+from derive.calculus.split import Split
 from derive.formula import exact
 from derive.formula.functions import function_of, unfold
 from derive.formula.layout import Opaque, layout
 from derive.formula.special import Phi, erfc, log1p, sigmoid, softplus
+from derive.formula.symbols import h
 from derive.formula.tree import Node, node, number, rebuild, symbol_names, walk
 
 # Roughly in multiples of one addition over an array.
@@ -39,6 +40,8 @@ class Magnitude(Opaque):
 
     @classmethod
     def eval(cls, u: sp.Expr) -> sp.Expr | None:
+        if u.is_number:
+            return abs(u)
         return cls(-u) if u.could_extract_minus_sign() else None
 
     def laid_out(self) -> Node:
@@ -54,11 +57,24 @@ class Constant(Opaque):
         return node("constant", layout(self.args[0]), payload=exact.value(self.args[0]))
 
 
+class Grouped(Opaque):
+    """Brackets that SymPy cannot drop."""
+
+    nargs = 1
+
+    def laid_out(self) -> Node:
+        return layout(self.args[0])
+
+
 class Bound(Opaque):
     """Bound(u, low, high) is u kept between the two; either may be infinite."""
 
     nargs = 3
     is_real = True
+
+    @classmethod
+    def eval(cls, u: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr | None:
+        return sorted((u, low, high), key=float)[1] if u.is_number else None
 
     def laid_out(self) -> Node:
         tree, low, high = map(layout, self.args)
@@ -74,7 +90,7 @@ class Power(Opaque):
 
     @classmethod
     def eval(cls, base: sp.Expr, exponent: sp.Expr) -> sp.Expr | None:
-        return base if exponent == 1 else None
+        return base**exponent if exponent == 1 or base.is_number else None
 
     def laid_out(self) -> Node:
         return node("pow", *map(layout, self.args))
@@ -130,7 +146,8 @@ def spelt_out(expression: sp.Expr, shares_decay: bool = False) -> sp.Expr:
 @lru_cache(maxsize=4096)
 def lowered(expression: sp.Expr, is_stepwise: bool = False) -> Node:
     """With `is_stepwise`, a/(b*c) is a/b/c, which overflows later."""
-    tree = layout(_with_constants(_one_exponential(spelt_out(expression))))
+    prepared = everywhere(_one_exponential(spelt_out(expression)), _gated)
+    tree = layout(_with_constants(prepared))
     return rebuild(rebuild(tree, _stepwise) if is_stepwise else tree, _simplified)
 
 
@@ -146,14 +163,29 @@ def _one_exponential(expression: sp.Expr) -> sp.Expr:
     return expression.xreplace(powers)
 
 
+def _gated(part: sp.Expr) -> sp.Expr:
+    """h * a / b as h * (a / b), which cannot overflow early, and shares a / b with the slope."""
+    if not part.is_Mul:
+        return part
+    number, rest = part.as_independent(*part.free_symbols, as_Add=False)
+    for total in (factor for factor in sp.Mul.make_args(rest) if factor.is_Add):
+        constant = total.as_independent(*total.free_symbols, as_Add=True)[0]
+        if constant != 0 and not number.is_Rational and (number * constant).is_Rational:
+            part = rest / total * sp.Add(*(number * term for term in total.args))
+    if h in part.args and all(side.has(h) for side in sp.fraction(part / h)):
+        scale, gate = (part / h).as_independent(h, as_Add=False)
+        return scale * h * Grouped(gate)
+    return part
+
+
 def _with_constants(part: sp.Basic) -> sp.Basic:
-    if isinstance(part, sp.Expr) and part.is_number and not part.has(Opaque):
+    if isinstance(part, sp.Expr) and part.is_number:
         if part.is_Number or part == sp.pi:
             return part
         return -_with_constants(-part) if part.could_extract_minus_sign() else Constant(part)
     operands = part.args
     if part.is_Mul or part.is_Add:
-        numbers = [arg for arg in operands if arg.is_number and not arg.has(Opaque)]
+        numbers = [arg for arg in operands if arg.is_number]
         operands = (part.func(*numbers), *(arg for arg in operands if arg not in numbers))
     converted = tuple(map(_with_constants, operands))
     return part if converted == operands else part.func(*converted)

@@ -15,8 +15,9 @@ import numpy as np
 import sympy as sp
 
 from derive.calculus.algebra import Point
-from derive.calculus.pieces import Split, map_leaves, pieces, slope_of
+from derive.calculus.pieces import pieces, slope_of
 from derive.calculus.rule import DeltaRule
+from derive.calculus.split import Split, map_leaves
 from derive.formula.functions import requirements
 from derive.formula.symbols import h, real_symbol, y
 from derive.formula.tree import Node, node, rebuild, symbol
@@ -39,8 +40,16 @@ def second_derivatives(rule: DeltaRule) -> Program:
     tree = pieces(rule.formula, h)
     pairs = combinations_with_replacement([h, *map(real_symbol, rule.activation.parameters)], 2)
     with np.errstate(all="ignore"):
-        trees = [slope_of(slope_of(tree, first), second) for first, second in pairs]
+        trees = [slope_of(_sides_only(slope_of(tree, a)), b) for a, b in pairs]
         return _program(trees, tree, rule.point, effort=2)
+
+
+def _sides_only(slope: sp.Expr) -> sp.Expr:
+    """A choice between two slopes at a kink is a convention, with no derivative of its own."""
+    if not isinstance(slope, Split):
+        return slope
+    below, at, above = map(_sides_only, slope.args[1:])
+    return Split(slope.args[0], below, below if at.has(sp.Min, sp.Max) else at, above)
 
 
 def _program(
@@ -62,17 +71,17 @@ def _unit_plan(rule: DeltaRule) -> Plan:
     assert rule.shape is not None
     tree = pieces(rule.formula, h)
     symbols = list(map(real_symbol, rule.activation.parameters))
-    both = _program([tree, slope_of(tree, h)], tree, rule.point, typed=rule.formula)
+    own = {symbol: rule.point[symbol] for symbol in symbols}
+    both = _program([tree, slope_of(tree, h)], tree, own, typed=rule.formula)
     is_singular = _is_singular(rule.loss.formula)
     error, delta, parameter_deltas = _fused(rule, tree) if is_singular else _composed(rule)
-    own = {symbol: rule.point[symbol] for symbol in symbols}
     return Plan(
         value=Program(both.results[:1], both.notes),
         value_and_slope=both,
         from_output=from_output(rule.output.form, rule.shape, own) if rule.output else None,
         error=error,
         delta=delta,
-        parameter_slopes=_program([slope_of(tree, p) for p in symbols], tree, rule.point),
+        parameter_slopes=_program([slope_of(tree, p) for p in symbols], tree, own),
         parameter_deltas=parameter_deltas,
         pullback=None,
     )
@@ -107,7 +116,8 @@ def _composed(rule: DeltaRule) -> tuple[Program, Program, Program]:
         tree = pieces(loss.xreplace({y: h}), h)
         trees = [tree, slope_of(tree, h)]
         seeds = None if isinstance(tree, Split) else {1: rule.loss_slope.xreplace({y: h})}
-        bench = Bench(search_samples(trees, h, rule.point))
+        own = {s: value for s, value in rule.point.items() if loss.has(s)}
+        bench = Bench(search_samples(trees, h, own))
         found = accurate(trees, bench, loss.xreplace({y: h}), seeds)
         results = (keeping_nan(result, "h", rule.point) for result in found.results)
         by_output = Program(

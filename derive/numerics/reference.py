@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from derive.calculus.pieces import map_leaves, one_sided
+from derive.calculus.differentiate import derivative
+from derive.calculus.pieces import one_sided
+from derive.calculus.split import Split, map_leaves
 from derive.formula import exact
 from derive.formula.exact import Floats
 from derive.formula.symbols import h, real_symbol, t
@@ -19,7 +21,6 @@ from derive.numerics.rules import rewritten
 from derive.numerics.samples import Mask, Samples
 
 LIMIT = 16  # units that still count as accurate
-_NUDGE = 2.0**-36  # small against a period of sin at 1e9, large against float64's rounding
 _PLACE = real_symbol("_place")
 
 
@@ -27,7 +28,7 @@ _PLACE = real_symbol("_place")
 class Truth:
     values: Floats  # NaN where the formula is not real, or no precision settles it
     scale: Floats  # one unit is eps times this
-    bend: Floats  # |h**2 f''|, which rules where rounding h skips whole periods
+    bend: Floats  # about |h**2 f''|, which rules where rounding h skips whole periods
 
     def counts(self, dtype: Any) -> Mask:
         return np.abs(self.values) < float(np.finfo(dtype).max) / 1024
@@ -56,24 +57,24 @@ def true_values(trees: Sequence[sp.Expr], columns: Mapping[sp.Symbol, Floats]) -
 
 def truths(trees: Sequence[sp.Expr], samples: Samples) -> list[Truth]:
     columns = samples.columns
-    values = true_values(trees, columns)
-    scale, bend = np.zeros_like(values), np.zeros_like(values)
-
-    def change(symbol: sp.Symbol, nudge: float) -> Floats:
-        moved = true_values(trees, {**columns, symbol: columns[symbol] * (1 + nudge)})
-        return np.where(np.isnan(moved - values), 0.0, moved - values) / nudge
-
-    with np.errstate(all="ignore"):
-        for symbol in (s for s in columns if any(tree.has(s) for tree in trees)):
-            rate = change(symbol, _NUDGE)
-            # A target of 0 or ±1 is exact, so a saturated unit's tiny delta must be right too.
-            is_exact = np.isin(columns[symbol], (-1, 1)) & (np.abs(columns[h]) > 2) & (symbol == t)
-            scale += np.where(is_exact, 0.0, np.abs(rate))
-            if symbol == h and any(tree.has(sp.sin, sp.cos, sp.tan, sp.cot) for tree in trees):
-                bend = np.abs(rate - change(h, -_NUDGE)) / _NUDGE
+    symbols = [s for s in columns if any(tree.has(s) for tree in trees)]
+    rates = [_times_rate(tree, symbol) for symbol in symbols for tree in trees]
+    is_periodic = any(tree.has(sp.sin, sp.cos, sp.tan, sp.cot) for tree in trees)
+    bends = [_times_rate(_times_rate(tree, h), h) if is_periodic else sp.S.Zero for tree in trees]
+    rows = true_values([*trees, *bends, *rates], columns).reshape(-1, len(trees), len(samples))
+    values, (bend, *sensitivities) = rows[0], np.abs(np.nan_to_num(rows[1:], posinf=np.inf))
+    scale = np.zeros_like(values)
+    for symbol, sensitivity in zip(symbols, sensitivities, strict=True):
+        # A target of ±1 is exact, so a saturated unit's tiny delta must be right too.
+        is_exact = (np.abs(columns[symbol]) == 1) & (np.abs(columns[h]) > 2) & (symbol == t)
+        scale += np.where(is_exact, 0.0, sensitivity)
     for row, tree in zip(values, trees, strict=True):
         _take_limits(row, tree, columns)
     return [Truth(v, np.abs(v) + s, b) for v, s, b in zip(values, scale, bend, strict=True)]
+
+
+def _times_rate(tree: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+    return map_leaves(tree, lambda leaf: symbol * derivative(leaf, symbol))
 
 
 def _take_limits(row: Floats, tree: sp.Expr, columns: Mapping[sp.Symbol, Floats]) -> None:
@@ -85,5 +86,6 @@ def _take_limits(row: Floats, tree: sp.Expr, columns: Mapping[sp.Symbol, Floats]
     if (holes := np.flatnonzero(np.isnan(row) & is_short)).size:
         point = {_PLACE if s == h else s: column[holes] for s, column in columns.items()}
         left, right = (one_sided(tree, h, _PLACE, side, point) for side in (-1, 1))
-        is_one_sided = np.isnan(left) | np.isnan(right)
+        # At the edge of the domain, as for h*log(h), but not where a case is undefined.
+        is_one_sided = (np.isnan(left) | np.isnan(right)) & (not isinstance(tree, Split))
         row[holes] = np.where(is_one_sided | np.isclose(left, right), np.fmin(left, right), np.nan)

@@ -76,14 +76,14 @@ def _targets(inputs: Floats, bounds: tuple[float, float], rng: np.random.Generat
 def _around(
     place: sp.Expr, columns: Mapping[sp.Symbol, Floats], rng: np.random.Generator
 ) -> dict[sp.Symbol, Floats]:
-    """Rows with h moved onto a place, where float32 can hold it, and to either side."""
+    """Rows with h moved onto a place, where it is a short number, and to either side."""
     offsets = np.concatenate([-_BESIDE, _BESIDE, [0.0, 0.0]])
     chosen = rng.integers(len(columns[h]), size=len(offsets))
     rows = {s: column[chosen] for s, column in columns.items()}
     centres = exact.values(place, rows)
     rows[h] = centres + offsets * np.maximum(1, np.abs(centres) / 4)
     is_usable = np.abs(centres) < LARGEST
-    is_usable &= (offsets != 0) | (np.where(is_usable, centres, 0).astype(np.float32) == centres)
+    is_usable &= (offsets != 0) | (centres * 1024 == np.round(centres * 1024))
     return {symbol: column[is_usable] for symbol, column in rows.items()}
 
 

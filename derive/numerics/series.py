@@ -225,6 +225,6 @@ def with_remainders(
 def _split(function: sp.Expr, order: int) -> tuple[sp.Expr, Expansion | None]:
     head, slope = sp.S.Zero, unfold(function)
     for k in range(order):
-        head += slope.xreplace({z: 0}) * z**k / sp.factorial(k)
+        head += slope.xreplace({z: sp.S.Zero}) * z**k / sp.factorial(k)
         slope = derivative(slope, z)
     return head, None if head.has(sp.nan, sp.zoo) else expansion(function - head)
