@@ -1,5 +1,7 @@
 """Trees as the expressions of PyTorch and of JAX."""
 
+import math
+
 from derive.codegen.printing import REDUCTIONS, ArrayPrinter, float_text, is_literal
 from derive.formula.printing import ATOM, Printed
 from derive.formula.tree import Node, walk
@@ -53,7 +55,7 @@ def _fits_float32(tree: Node) -> bool:
 
 
 class JaxPrinter(ArrayPrinter):
-    """XLA's weak functions are replaced by the template's."""
+    """What XLA would compute less accurately goes to a helper of the template's."""
 
     library = "jnp"
     cast_spelling = "_number({value}, {like})"
@@ -72,3 +74,19 @@ class JaxPrinter(ArrayPrinter):
         if tree.op == "number" and _LARGEST_INT32 < tree.payload < 10**15:
             return float_text(float(tree.payload)), ATOM
         return super().spelt_out(tree)
+
+    def infix(self, tree: Node) -> Printed:
+        if _divides(tree):
+            bottom = tree.args[1]
+            is_scalar = bottom.op != "constant" and not self._has_full_shape(bottom)
+            if is_scalar or any(map(_divides, tree.args)):
+                return f"_divide({', '.join(map(self.text, tree.args))})", ATOM
+        return super().infix(tree)
+
+
+def _divides(tree: Node) -> bool:
+    """Whether this is a division that runs, and is not an exact scaling by a power of two."""
+    if tree.op != "div" or is_literal(tree):
+        return False
+    bottom = tree.args[1]
+    return bottom.op != "number" or math.frexp(min(bottom.payload, _LARGEST_FLOAT32))[0] != 0.5

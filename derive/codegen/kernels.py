@@ -14,6 +14,8 @@ from derive.formula.printing import PythonPrinter
 from derive.formula.tree import Node, symbol_names
 from derive.numerics.program import Plan, Program
 
+_LONGEST_LABEL = 30  # two long parameter names would fill a line
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -35,6 +37,7 @@ def _heads(learnable: tuple[str, ...], parameters: tuple[str, ...]) -> dict[str,
     h, ht, up = ("h",), ("h", "t"), ("h", "upstream")
     pairs = combinations_with_replacement((*h, *learnable), 2)
     d2y = tuple(f"d2y_d{a}2" if a == b else f"d2y_d{a}_d{b}" for a, b in pairs)
+    d2y = tuple(label if len(label) <= _LONGEST_LABEL else "d2y" for label in d2y)
     heads = (
         Kernel("_value", "y = g(h).", h, learnable, ("y",)),
         Kernel("_value_and_slope", "y = g(h), and g'(h).", h, learnable, ("y", "slope")),
