@@ -128,7 +128,7 @@ def _first_unit_first(entry: sp.Expr) -> sp.Expr:
     form = shortest(*rearrangements(entry))
     for factor in sp.Mul.make_args(form):
         if factor.is_Add and factor.coeff(kronecker).could_extract_minus_sign():
-            return sp.Mul(-form / factor, -factor)
+            return sp.Mul(-(form / factor), -factor)
     return form
 
 
