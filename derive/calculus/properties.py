@@ -149,7 +149,8 @@ def _limit(expression: sp.Expr, place: Quantity, side: int, point: Point) -> Qua
     else:  # known to 15 digits only
         value = exact.value(expression, {**point, h: place.value + side * 1e-13})
         value = math.copysign(math.inf, value) if abs(value) > 1e11 else value
-    if place.form is not None and math.isfinite(value):
+    is_smooth = not expression.has(sp.Max, sp.Min, sp.Piecewise)  # these cannot take infinities
+    if place.form is not None and math.isfinite(value) and is_smooth:
         signed = {s: sp.Dummy(positive=True) for s, default in point.items() if default > 0}
         form = expression.xreplace(signed).xreplace({h: place.form.xreplace(signed)})
         form = form.xreplace({dummy: symbol for symbol, dummy in signed.items()})
@@ -173,10 +174,10 @@ def _end(tree: sp.Expr, branch: Branch, place: Quantity, side: int, point: Point
     height = _limit(branch.formula, place, side, point)
     if branch.slope == 0 or math.isinf(place.value) or math.isinf(height.value):
         return End(height, branch.slope == 0)
-    there = sp.Rational(place.value) if place.form is None else place.form
-    own = exact.value(tree.xreplace({h: there}), point)
-    is_inside = branch.ends(point)[0] < place.value < branch.ends(point)[1]
-    return End(height, is_inside or math.isclose(own, height.value))
+    if not place.is_general:  # within the branch
+        return End(height, True)
+    own = exact.table([tree], point, definitions={h: place.form})[0, 0]
+    return End(height, math.isclose(own, height.value))
 
 
 def _joined(stretches: list[Stretch], breaks: list[Quantity]) -> tuple[Stretch, ...]:

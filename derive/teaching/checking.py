@@ -19,7 +19,6 @@ from derive.formula.tree import Node, node, number, symbol
 from derive.teaching.terms import ERROR, INPUT, OTHER, RATE, UNIT, H, div, mul, neg, partial, sub
 
 SIZE = 3  # inputs, and units
-_BITS = 640
 _STEP = number(Fraction(1, 2**100))
 _NEGLIGIBLE = 1e-40  # the quotient's own error, where the true slope is 0
 
@@ -41,7 +40,8 @@ class Scope:
     def agree(self, left: Node, right: Node) -> bool:
         """Equal wherever the left side is real, which it must be somewhere."""
         wanted, found = self.values(left, right)
-        is_real = np.isfinite(wanted)
+        # On a flat stretch the chain rule may give 0 times infinity, as for sqrt(max(0, u)).
+        is_real = np.isfinite(wanted) & ~((wanted == 0) & np.isnan(found))
         is_close = np.isclose(found[is_real], wanted[is_real], self.tolerance, _NEGLIGIBLE)
         return bool(is_real.any() and is_close.all())
 
@@ -50,9 +50,12 @@ class Scope:
         roots = [expansion.of(tree, case) for tree in trees for case in self.cases]
         columns = {name: np.atleast_1d(value).tolist() for name, value in self.samples.items()}
         count = max(map(len, columns.values()), default=1)
-        with ctx.workprec(_BITS):
-            given = {name: list(map(arb, column)) for name, column in columns.items()}
-            rows = [list(map(_rounded, row)) for row in exact.balls(roots, given, count)]
+        for bits in exact.PRECISIONS[1:]:  # the last settles y > c on a stretch where y = c
+            with ctx.workprec(bits):
+                given = {name: list(map(arb, column)) for name, column in columns.items()}
+                rows = [list(map(_rounded, row)) for row in exact.balls(roots, given, count)]
+            if not np.isnan(rows).any():
+                break
         return np.reshape(rows, (len(trees), -1))
 
 

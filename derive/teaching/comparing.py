@@ -62,8 +62,13 @@ def sampler_for(rule: DeltaRule, parameters: Point) -> Sampler:
     ends = [branch.ends(parameters) for branch in rule.shape.branches]
     typical = [sampling.typical(*pair) for pair in ends if pair[0] < pair[1]]
     inputs = np.concatenate([*typical, sampling.LINE[np.abs(sampling.LINE) < 40][::4]])
-    outputs = exact.values(rule.formula, {**parameters, h: inputs})
-    is_kept = np.abs(outputs) < 1e100
+    outputs, slopes = exact.table([rule.formula, rule.derivative], {**parameters, h: inputs})
+    # Once y has saturated, no precision recovers the slope from it.
+    is_kept = np.abs(slopes) > 1e-100
+    for branch, (low, high) in zip(rule.shape.branches, ends, strict=True):
+        is_kept |= (branch.slope == 0) & (low < inputs) & (inputs < high)
+    is_kept |= (slopes == 0) & (not rule.shape.is_resolved)
+    is_kept &= np.abs(outputs) < 1e100
     inputs, outputs = inputs[is_kept], outputs[is_kept]
     rng = np.random.default_rng(0)
     signal = rng.uniform(0.3, 2, len(inputs)) * rng.choice([-1, 1], len(inputs))

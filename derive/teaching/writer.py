@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
 from string import Formatter
 from typing import TypeAlias
 
@@ -140,10 +139,11 @@ class Writer:
     def _shown(self, words: Prose) -> Prose:
         """In the notation's letters, with each run of plain words as one string."""
         parts: list[str | Node] = []
-        for is_text, run in groupby(
-            _within(words, self.notation.shown), lambda p: isinstance(p, str)
-        ):
-            parts += ["".join(map(str, run))] if is_text else run
+        for part in _within(words, self.notation.shown):
+            if isinstance(part, str) and parts and isinstance(parts[-1], str):
+                parts[-1] += part
+            else:
+                parts.append(part)
         return tuple(parts)
 
     def _lettered(self, line: Line) -> Line:

@@ -165,7 +165,7 @@ def write_sum_over_outputs(writer: Writer, neuron: Neuron, rule: DeltaRule) -> N
     ]
     whole = of_unit(rule.loss_slope, "j") * jacobian.entry
     if terms.length(cancelled := jacobian_entry(neuron, whole)) < terms.length(pair) - 1:
-        moves.append((over(OTHER, cancelled), tidied(pair, cancelled)[-1][1]))
+        moves += [(over(OTHER, line), reason) for line, reason in tidied(pair, cancelled)]
     sifted = prose(
         "multiply out; {delta} keeps only {same}", delta=_KRONECKER, same=equals(OTHER, UNIT)
     )

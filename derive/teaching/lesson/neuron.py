@@ -9,6 +9,7 @@ import sympy as sp
 from derive.calculus import sampling
 from derive.calculus.algebra import Point
 from derive.calculus.branches import Branch, Shape
+from derive.errors import DeriveError
 from derive.formula import exact
 from derive.formula.exact import Floats
 from derive.formula.layout import layout
@@ -69,13 +70,22 @@ class Neuron:
 
     @cached_property
     def network(self) -> Scope:
-        """A small layer whose net inputs visit every branch, with targets that sum to 1."""
+        """A small layer whose net inputs visit every branch.
+
+        Its targets sum to 1, unless the loss is real only far above or below the output.
+        """
+        layers = map(self._layer, (0, -9.1, 9.1))
+        if real := next((s for s in layers if np.isfinite(s.values(ERROR)).any()), None):
+            return real
+        raise DeriveError("the error is not a real number at typical outputs and targets")
+
+    def _layer(self, shift: float) -> Scope:
         of = self.notation.of
         pool = np.repeat(self._inputs(), 2) if self.shape else _LAYER_INPUTS
         rng = np.random.default_rng(0)
         inputs = rng.uniform(0.5, 1.5, (SIZE, len(pool)))
         inputs[0] = 1
-        targets = rng.dirichlet(np.ones(SIZE), len(pool)).T
+        targets = rng.dirichlet(np.ones(SIZE), len(pool)).T + shift
         targets[:, 1::2] += np.array([[-2.6], [-1.3], [3.9]])  # far enough for any case of a loss
         samples = {f"x_{i}": column for i, column in enumerate(inputs)}
         for unit in range(SIZE):

@@ -1,0 +1,268 @@
+"""What lessons say. Each checks its own equalities, so to be written at all is to be right."""
+
+import json
+import random
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import derive
+from derive.calculus import differentiate as differentiation
+from derive.calculus import pieces
+from derive.formula import catalogue, functions
+from derive.formula.layout import layout
+from derive.formula.parser import parse
+from derive.formula.tree import node
+from derive.teaching.checking import Scope
+from derive.teaching.document import Display, Figure, Line, Table
+from derive.teaching.formats import text
+from derive.teaching.formats.text_maths import AsciiMaths, UnicodeMaths
+from derive.teaching.lesson import algebra, rules
+from derive.teaching.lesson.neuron import neuron_for
+from derive.teaching.terms import ERROR, OTHER, H, T, U, V, X, Y, indexed, over, partial, sub
+from derive.teaching.writer import Writer
+
+PUBLISHED = json.loads((Path(__file__).parent / "data" / "worked_examples.json").read_text())
+
+
+def said(activation, notation="h", **options):
+    """The lesson as one line with single spaces."""
+    document = derive.explain(activation, notation, **options).document
+    return " ".join(text.render(document, text.Console(width=400)).split())
+
+
+def blocks(lesson, kind):
+    sections = lesson.document.sections
+    return [block for section in sections for block in section.blocks if isinstance(block, kind)]
+
+
+def assert_in_order(lesson, *phrases):
+    for phrase in phrases:
+        assert phrase in lesson
+        lesson = lesson.partition(phrase)[2]
+
+
+def assert_well_formed(lesson):
+    for name in ("text", "markdown", "latex", "notebook"):
+        written = lesson.render(name)
+        assert not re.search(r"@\w|simplify|undefined", written)
+    for display in blocks(lesson, Display):
+        for above, line in zip(display.lines, display.lines[1:], strict=False):
+            assert line.left or line.right is not above.right
+
+
+@pytest.mark.parametrize(("place", "entry"), list(enumerate(catalogue.ACTIVATIONS)))
+def test_every_activation_explains(place, entry):
+    lesson = derive.explain(entry.name, "hu"[place % 2])
+    assert_well_formed(lesson)
+    plots = [plot for figure in blocks(lesson, Figure) for plot in figure.plots]
+    assert any(plot.steps for plot in plots) or entry.name == "step"
+
+
+@pytest.mark.parametrize("loss", [entry.name for entry in catalogue.LOSSES[1:]])
+def test_every_loss_explains(loss):
+    assert_well_formed(derive.explain("logistic", loss=loss))
+
+
+def test_random_formulas_explain():
+    rng = random.Random(3)
+
+    def formula(depth):
+        if depth == 0:
+            return rng.choice(["h", "-h", "2*h", "a*h", "h-1", "3"])
+        shape = rng.choice(
+            ["exp({})", "tanh({})", "abs({})", "({})*({})", "{}+{}", "({})/(1+({})^2)"]
+        )
+        return shape.format(formula(depth - 1), formula(depth - 1))
+
+    for _ in range(8):
+        assert_well_formed(derive.explain(f"f(h) = h/4 + {formula(2)}"))
+
+
+def test_the_logistic_has_the_whole_argument():
+    assert_in_order(
+        said("logistic"),
+        "E = Σₖ ½(tₖ − yₖ)²",
+        "∂E/∂wⱼᵢ = ∂E/∂yⱼ · ∂yⱼ/∂hⱼ · ∂hⱼ/∂wⱼᵢ",
+        "only the term with k = j survives",
+        "reciprocal rule",
+        "sum rule",
+        "chain rule",
+        "(1 + e⁻ʰ − 1)/(1 + e⁻ʰ) add and subtract 1",
+        "= y(1 − y)",
+        "only the term with k = i survives",
+        "= (yⱼ − tⱼ) yⱼ(1 − yⱼ) xᵢ",
+        "where the minus sign comes from",
+        "x₀ = 1",
+        "Δwⱼᵢ = α(tⱼ − yⱼ) yⱼ(1 − yⱼ) xᵢ",
+    )
+
+
+def test_the_other_notation_proves_the_symmetries():
+    assert_in_order(
+        said("logistic", "u"),
+        "u = wᵀx",
+        "σ(−u) = 1/(1 + eᵘ)",
+        "multiply above and below by e⁻ᵘ",
+        "= 1 − σ(u)",
+        "= σ(u) σ(−u)",
+        "w ← w − η(y − t) y(1 − y) x",
+    )
+
+
+@pytest.mark.parametrize(
+    ("activation", "options", "phrases"),
+    [
+        ("5/(3+exp(-2*h))", {}, ["add and subtract 3 in the numerator"]),
+        ("sigmoid(h)", {}, ["reciprocal rule", "add and subtract 1"]),
+        ("softplus", {}, ["1 + eʰ = eʸ", "add and subtract 1", "= 1 − e⁻ʸ"]),
+        ("tanh", {}, ["quotient rule", "= 1 − y²"]),
+        ("(e^h-e^-h)/(e^h+e^-h)", {}, ["divide term by term", "= 1 − y²"]),
+        ("elu", {}, ["For h < 0", "a kink", "eʰ = 1 + y/a", "= y + a"]),
+        ("gelu", {}, ["product rule", "both give y ≈ −0.15", "h must be kept"]),
+        ("silu", {}, ["= y + σ(h) (1 − y)"]),
+        ("hard_swish", {}, ["if −3 < h < 3"]),
+        ("linear", {}, ["(LMS)"]),
+        ("step", {}, ["the whole gradient is 0", "perceptron", "α(tⱼ − yⱼ) xᵢ"]),
+        ("logistic", {"loss": "cross_entropy"}, ["cancel yⱼ(1 − yⱼ)", "= (yⱼ − tⱼ) xᵢ"]),
+        (
+            "softmax",
+            {"loss": "cross_entropy"},
+            ["j ≠ k", "= −yⱼ yₖ", "j = k", "= yₖ(1 − yₖ)", "yⱼ(δⱼₖ − yₖ)", "Σⱼ tⱼ = 1"],
+        ),
+        ("h*sigmoid(b*h)", {}, ["b = 0.3125 (a stand-in"]),
+        ("f(h) = alpha*h + g*tanh(k*h) + w", {}, ["Σₗ", "w̃", "f′(hⱼ)", "η > 0"]),
+    ],
+)
+def test_a_lesson_says(activation, options, phrases):
+    assert_in_order(said(activation, **options), *phrases)
+
+
+def test_only_the_linear_unit_with_squared_error_is_called_lms():
+    assert "LMS" not in said("linear", loss="huber") + said("tanh")
+
+
+@pytest.mark.parametrize(
+    ("activation", "phrases"),
+    [
+        ("logistic", ["0 < y < 1", "rises everywhere", "Kinks. None", "g′(0) = 1/4"]),
+        ("relu6", ["0 ≤ y ≤ 6", "at h = 0 and h = 6", "0 for h < 0 and for h > 6"]),
+        ("elu", ["y > −a", "Kinks. None at these values", "neither even nor odd"]),
+        ("silu", ["y ≥ −0.2785", "falls for h < −1.278", "not monotonic", "= g(h) − h"]),
+        ("gaussian", ["0 < y ≤ 1", "It is 0 at h = 0", "is even"]),
+        ("1/h", ["y < 0 or y > 0", "falls for h < 0 and falls for h > 0", "infinite", "is odd"]),
+        ("h^3", ["every real value", "rises everywhere", "It is 0 at h = 0"]),
+        ("sin(h)", ["−1 ≤ y ≤ 1", "h = −π/2, h = π/2 and many other points"]),
+        ("h if h < 0 else h-1", ["rises for h < 0 and rises for h > 0", "jumps at h = 0"]),
+        ("multiquadric", ["y ≥ 1."]),
+    ],
+)
+def test_properties(activation, phrases):
+    assert_in_order(said(activation).partition("Properties")[2], *phrases)
+
+
+def new_weights(lesson):
+    weights = blocks(lesson, Table)[0]
+    return [float(AsciiMaths().text(row[-1][0])) for row in weights.rows]
+
+
+def test_worked_updates_match_published_ones():
+    mazur, udacity, _ = PUBLISHED
+    lessons = [
+        derive.explain("logistic", **{name: case[name] for name in ("w", "x", "t", "lr")})
+        for case in (mazur, udacity)
+    ]
+    layer = np.reshape(new_weights(lessons[0]), (2, 3))
+    assert layer[:, 1:] == pytest.approx(np.array(mazur["published_weights_without_bias"]), 2e-6)
+    changed = np.add(udacity["w"], udacity["published_change"])
+    assert new_weights(lessons[1]) == pytest.approx(changed, 2e-6)
+    assert "The error has fallen" in lessons[1].render()
+
+
+@pytest.mark.parametrize(
+    ("activation", "numbers", "phrase"),
+    [
+        ("linear", {"w": [1], "x": [3], "t": 0, "lr": 1}, "overshot"),
+        ("relu", {"w": [0.1, -0.3], "x": [3, 1], "t": 1}, "The gradient is 0 here"),
+        ("sinc", {"w": [0], "x": [1], "t": 0}, "y = 1 output"),
+        ("log(h)", {"w": [1], "x": [1], "t": -9, "lr": 1}, "the step was too long"),
+        ("step", {"w": [-0.2], "x": [1], "t": 1, "lr": 0.5}, "was 0.5, and is now 0"),
+    ],
+)
+def test_awkward_numbers(activation, numbers, phrase):
+    assert phrase in said(activation, **numbers)
+
+
+def test_softmax_numbers_hold_for_targets_that_do_not_sum_to_one():
+    lesson = derive.explain("softmax", loss="cross_entropy", w=[[0], [0]], x=[1], t=[3, 1], lr=1)
+    assert new_weights(lesson) == [1, -1]
+
+
+@pytest.mark.parametrize(
+    ("activation", "options", "cause"),
+    [
+        ("tanh", {"w": [1]}, "x and t not given"),
+        ("tanh", {"w": [1, 2, 3], "x": [1], "t": 0}, "3 weights"),
+        ("tanh", {"w": [[1], [2, 3]], "x": [1], "t": 0}, "rows of equal length"),
+        ("tanh", {"w": [1], "x": [1], "t": [0, 1]}, "one target for each"),
+        ("tanh", {"w": [1], "x": [np.nan], "t": 0}, "finite"),
+        ("tanh", {"w": [1], "x": [1], "t": 0, "lr": 0}, "positive"),
+        ("log(h)", {"w": [-1], "x": [1], "t": 0}, "undefined"),
+        ("softmax", {"w": [1], "x": [1], "t": 0}, "needs a layer"),
+        ("tanh", {"notation": "z"}, "no notation"),
+    ],
+)
+def test_refusals(activation, options, cause):
+    with pytest.raises(derive.DeriveError, match=cause):
+        derive.explain(activation, **options)
+
+
+def test_a_false_equality_is_not_written():
+    rule = derive.delta_rule("logistic")
+    neuron = neuron_for(rule.activation, rule.loss, rule.shape, "h")
+    of, writer = neuron.notation.of, Writer(neuron.notation)
+    writer.section("Test")
+    by_output, by_weight = partial(ERROR, of(Y)), partial(of(H), neuron.notation.weight())
+    writer.claim(neuron.network, Line(by_output, "eq", of(sub(Y, T))), Line(by_weight, "eq", of(X)))
+    for left, right in (
+        (by_output, of(sub(T, Y))),
+        (by_output, over(OTHER, of(sub(Y, T), OTHER))),
+        (by_weight, over(OTHER, indexed(X, OTHER))),
+    ):
+        with pytest.raises(derive.CheckError):
+            writer.claim(neuron.network, Line(left, "eq", right))
+
+
+def test_a_wrong_slope_in_the_table_stops_the_lesson(monkeypatch):
+    wrong = replace(functions.FUNCTIONS["sinh"], slope=lambda u: sp.cosh(u) * 1.000001)
+    monkeypatch.setitem(functions._BY_CLASS, sp.sinh, wrong)
+    caches = (differentiation.differentiate, pieces.slope_of)
+    for cached in caches:
+        cached.cache_clear()
+    try:
+        with pytest.raises(derive.CheckError, match="Second factor"):
+            derive.explain("sinh(h)")
+    finally:
+        for cached in caches:
+            cached.cache_clear()
+
+
+def test_quoted_laws_are_true():
+    quoted = (part for words in algebra._IDENTITIES.values() for part in words)
+    laws = [*rules.LAWS.values(), *(part for part in quoted if not isinstance(part, str))]
+    meanings = {U: layout(parse("1 + h^2")), V: node("exp", H)}
+    scope = Scope({"h": np.array([-0.7, 0.3, 1.1])}, meanings)
+    assert all(scope.agree(*law.args) for law in laws)
+
+
+@pytest.mark.parametrize("maths", [AsciiMaths(), UnicodeMaths()])
+@pytest.mark.parametrize(
+    "formula", ["1/(2*h)", "(1+h)/2*(1-h)", "-(h-1)^2/2", "(-h)^3/(a/h)^b", "1/sqrt(2*h)/(1+h)"]
+)
+def test_printed_maths_reads_back(maths, formula):
+    expression = parse(formula)
+    assert sp.simplify(parse(maths.text(layout(expression))) - expression) == 0
