@@ -79,11 +79,15 @@ def test_gradients_for_each_sample(function, inputs, compiled):
     torch.testing.assert_close(found, torch.autograd.grad(function(*inputs).exp().sum(), inputs))
 
 
-def test_compiled_code_keeps_the_stable_slope():
-    layer = torch.nn.Sequential(derive.load("logistic", "torch").Activation())
+def test_compiled_code_stays_accurate():
+    logistic = derive.load("logistic", "torch").Activation()
+    near_zero = run(source_of("torch", "expm1(h) + erf(h) + atanh(h)")).activation
     h = torch.tensor([-60.0, 0.0, 60.0], requires_grad=True)
-    torch.compile(layer, fullgraph=True)(h).sum().backward()
+    small = torch.full((64,), 1e-10)  # enough for the compiler to vectorise
+    y, found = torch.compile(lambda: (logistic(h), near_zero(small)), fullgraph=True)()
+    y.sum().backward()
     np.testing.assert_allclose(h.grad, [np.exp(-60), 0.25, np.exp(-60)], 1e-5)
+    np.testing.assert_allclose(found, (2 + 2 / np.sqrt(np.pi)) * 1e-10, 1e-6)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

@@ -6,7 +6,7 @@ from derive.codegen.printing import REDUCTIONS, ArrayPrinter, float_text, is_lit
 from derive.formula.printing import ATOM, Printed
 from derive.formula.tree import Node, walk
 
-_HELPERS = ("polynomial", *REDUCTIONS)
+_HELPERS = ("polynomial", "atanh", *REDUCTIONS)
 _LARGEST_INT32 = 2**31 - 1
 _LARGEST_FLOAT32 = 3.4e38
 
@@ -19,7 +19,7 @@ class TorchPrinter(ArrayPrinter):
     fill_spelling = "_filled({value}, {like})"
 
     def function(self, op: str) -> str:
-        if op in (*_HELPERS, "sign"):
+        if op in (*_HELPERS, "sign", "expm1", "erf", "acosh"):
             return f"_{op}"
         renamed = {"max": "maximum", "min": "minimum", "erfcx": "special.erfcx"}
         return f"torch.{renamed.get(op, op)}"
@@ -62,7 +62,7 @@ class JaxPrinter(ArrayPrinter):
     fill_spelling = "jnp.full_like({like}, {value})"
 
     def function(self, op: str) -> str:
-        if op in (*_HELPERS, "log1p", "atanh", "erfcx"):
+        if op in (*_HELPERS, "log1p", "erfcx"):
             return f"_{op}"
         if op in ("erf", "erfc"):
             return f"jax.lax.{op}"
