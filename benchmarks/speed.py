@@ -23,8 +23,8 @@ from threadpoolctl import threadpool_info
 import derive
 
 WIDTHS = (np.float32, np.float64)
-SETTLE_SECONDS = 0.12  # the last contender's threads spin for a while before they sleep
-ROUND_SECONDS = 0.15
+SETTLE_SECONDS = 0.1  # the last contender's threads spin for a while before they sleep
+ROUND_SECONDS = 0.1
 ROUNDS = 2  # contenders take turns, so that a passing disturbance cannot decide a ratio
 MOST_VALUES = 6e7  # in x, which every peer may copy
 

@@ -25,7 +25,6 @@ TEXTBOOK: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "tanh": (lambda xp, h: xp.tanh(h), lambda xp, y: 1 - y**2),
     "softplus": (lambda xp, h: xp.log(1 + xp.exp(h)), lambda xp, y: 1 - xp.exp(-y)),
     "relu": (lambda xp, h: h * (h > 0), lambda xp, y: y > 0),
-    "softsign": (lambda xp, h: h / (1 + abs(h)), lambda xp, y: (1 - abs(y)) ** 2),
 }
 
 # Activation -> (PyTorch's, JAX's): the built-in kernel where there is one.

@@ -28,7 +28,22 @@ def backend(request):
     return request.param
 
 
+def with_parameters(names, backend):
+    value = "exp(-abs(h)) * constant(sqrt(2), 1.5) / (1 + exp(-abs(h)))"
+    defaults = dict.fromkeys(names, 1.0)
+    return source_of_programs(value, from_output="y", backend=backend, parameters=defaults)
+
+
+def names_in_use():
+    """Every name in the functions that see parameters, as the parser would pass it on."""
+    source = with_parameters(["a"], "numpy")
+    parts = ast.walk(ast.parse(source[: source.index("def _net_input")]))
+    names = {getattr(part, "id", getattr(part, "name", "h")) for part in parts}
+    return sorted({code_name(name) for name in names if not name.startswith(("_", "dy_d"))})
+
+
 def sources(backend):
+    yield with_parameters(names_in_use(), backend)
     yield source_of_programs(
         " + ".join(f"{name}(h * 0.5)" for name in UNARY if name != "max"),
         "atan2(h, 1) * min(h, 1) * max(2, h) * h ** 1.5 * (-2) ** h * pi ** 2 * h ** -2 * 1e300"
@@ -66,24 +81,21 @@ def test_the_projects_tools_accept_it(backend, tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_a_parameter_may_have_the_name_of_anything_in_the_module(backend):
-    programs = "exp(-abs(h)) * constant(sqrt(2), 1.5) / (1 + exp(-abs(h)))", "1 if h > 0 else 2"
-    plain = source_of_programs(*programs, from_output="y", backend=backend, parameters={"a": 1.0})
-    public = ast.parse(plain[: plain.index("def _net_input")])
-    names = {getattr(part, "id", getattr(part, "name", "h")) for part in ast.walk(public)}
-    names = sorted({code_name(name) for name in names if not name.startswith(("_", "dy_d"))})
+def test_a_parameter_may_have_the_name_of_anything_in_the_module():
+    names = names_in_use()
     assert {"decay", "epoch", "SQRT_2", "gradient", "Array"} <= set(names)
-    parameters = dict.fromkeys(names, 1.0)
-    clashing = source_of_programs(
-        *programs, from_output="y", backend=backend, parameters=parameters
-    )
     data, results = ([0.5, -1], [[1, 2], [3, 1]], [0, 1]), []
-    for module in map(run, (plain, clashing)):
+    for module in (run(with_parameters(each, "numpy")) for each in (["a"], names)):
         seen = []
         module.train(*data, 0.1, on_epoch=lambda *call: seen.append(call[2]))  # noqa: B023
         by_parameter = set(module.parameter_gradient(*data).values())
         results.append([*seen, *module.update(*data, 0.1), *by_parameter])
     np.testing.assert_allclose(*results)
+
+
+def test_a_parameter_may_have_the_name_of_numbas_cast():
+    source = source_of_programs("real * h + 1", backend="numba", parameters={"real": 3.0})
+    assert run(source).activation(2.0) == 7
 
 
 def test_a_private_name_is_refused():

@@ -164,6 +164,16 @@ def test_results_take_the_shape_and_width_of_h(slope, size):
         assert y.dtype == np.float32
 
 
+def test_selection_on_long_arrays_is_exact():
+    module = run(
+        source_of_programs("h if h > 0 else 1 / h", "h if isnan(h) else -h", backend="numpy")
+    )
+    for h in np.tile([-0.0, 0.0, -np.inf, np.nan, 2, -4], 999), np.linspace(-2, -1, 5000):
+        with np.errstate(divide="ignore"):
+            expected = np.where(h > 0, h, 1 / h), -h
+        assert_array_equal(module.value_and_derivative(h), expected)
+
+
 @pytest.mark.parametrize("name", ["linear", "exponential"])
 def test_results_share_no_memory(name):
     module, h = module_of(name), np.ones(3)
@@ -355,6 +365,7 @@ def test_parameters_of_activation_and_loss(backend):
         ("leaky_relu", [0.0, 0.3, 7], [-0.3, -1e-4]),
         ("elu", [1e-3, 2, 1e6], [-1]),
         ("isru", [9], []),
+        ("gompertz", [0.1, 11.93, 1e3], []),
     ],
 )
 def test_the_form_in_y_is_refused_where_it_fails(name, holds, fails):
@@ -371,6 +382,8 @@ def test_a_layer_wide_activation(backend):
     module = module_of("exp(h/T)/sum(exp(h/T))", "cross_entropy", backend=backend, T=2.0)
     assert_is_gradient(module, module.gradient, PAIRINGS[2:])
     w, x, t = problem(samples=(9000,))
+    halves = [module.gradient(w, x[k:2000:2], t[k:2000:2]) for k in (0, 1)]  # too few to fuse
+    assert_allclose(module.gradient(w, x[:2000], t[:2000]), sum(halves))
     y = np.exp(x @ w.T / 2) / np.exp(x @ w.T / 2).sum(axis=1, keepdims=True)
     assert_allclose(module.predict(w, x), y)
     assert_allclose(module.activation((x @ w.T).reshape(2, -1, 3)), y.reshape(2, -1, 3))

@@ -105,9 +105,8 @@ def test_fused_loops_agree_with_numpy_at_every_remainder(dtype):
             assert_allclose(got, expected, 0, tolerance)
 
 
-@pytest.mark.parametrize("name", ["logistic", "softmax"])
-def test_results_do_not_depend_on_the_cores_or_on_other_callers(name):
-    module, rng = module_of(name, backend="numba"), np.random.default_rng(0)
+def test_results_do_not_depend_on_the_cores_or_on_other_callers():
+    module, rng = module_of("logistic", backend="numba"), np.random.default_rng(0)
     w, x, t = rng.normal(size=(3, 9)), rng.normal(size=(50_000, 9)), rng.random((50_000, 3))
 
     def both(_=None):
@@ -115,12 +114,18 @@ def test_results_do_not_depend_on_the_cores_or_on_other_callers(name):
 
     with module._CORES:
         on_one_core = both()
-    assert_allclose(on_one_core[:27], module_of(name).gradient(w, x, t).ravel(), 1e-9)
+    assert_allclose(on_one_core[:27], module_of("logistic").gradient(w, x, t).ravel(), 1e-9)
     assert_array_equal(both(), on_one_core)
     assert module._gradient_loop.on_all_cores.signatures
     with ThreadPoolExecutor(3) as pool:
         for result in pool.map(both, range(6)):
             assert_array_equal(result, on_one_core)
+
+
+def test_a_layer_wide_activation_on_all_cores():
+    h = np.random.default_rng(0).normal(size=(10_000, 7))
+    got = module_of("softmax", backend="numba").activation(h)
+    assert_allclose(got, np.exp(h) / np.exp(h).sum(axis=1, keepdims=True), 1e-14)
 
 
 def test_compilation_is_cached_under_any_module_name_and_survives_a_fork(tmp_path):

@@ -19,6 +19,10 @@ def _broken(line: str) -> list[str]:
         return [line]
     code = line.lstrip()
     margin = line[: -len(code)]
+    if (unpacking := re.match(r"(\w+(?:, \w+)+) (= .*)", code)) and groups[-1][0] >= LINE_LENGTH:
+        targets = [f"{margin}{INDENT}{name}," for name in unpacking[1].split(", ")]
+        first, *rest = _broken(f"{margin}_ {unpacking[2]}")
+        return [f"{margin}(", *targets, first.replace("_", ")", 1), *rest]
     marks = groups[0] if code.startswith("def ") else groups[-1]
     items = [line[left + 1 : right].strip() for left, right in pairwise(marks)]
     head, tail = line[: marks[0] + 1], margin + line[marks[-1] :]
