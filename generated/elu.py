@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum e53c1b4d0089c123
+# derive checksum 1ad54242a1abf692
 # recipe: {"activation": "elu", "loss": "squared", "params": {"a": 1.0}, "backend": "numpy"}
 """Delta rule for the elu activation.
 
@@ -210,7 +210,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = (a,)
+    parameters = (a,)
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)
@@ -365,6 +365,8 @@ def _where(test: Any, then: Any, otherwise: Any) -> Any:
         return type(both)(then if test else otherwise)
     if test.size < 1024:
         return np.where(test, then, otherwise)
+    if not test.any() and np.shape(otherwise) == np.broadcast(test, then, otherwise).shape:
+        return otherwise.copy()
     real = np.result_type(then, otherwise)
     first, second = (np.asarray(side, real).view(f"i{real.itemsize}") for side in (then, otherwise))
     return (second ^ (first ^ second) * test).view(real)
@@ -473,7 +475,7 @@ def _form_in_y_holds(parameters: Parameters) -> bool:
     """Whether the form in y gives g'(h) along the whole line, at these parameters."""
     side = np.geomspace(1.1e-6, 1.1e6, 1500)
     y, slope = _evaluate(_value_and_slope, parameters, np.append(-side, side), count=2)
-    usable = (np.abs(y) < 1e100) & np.isfinite(slope)
+    usable = np.isfinite(y + slope) & (np.abs(np.frexp(y)[1]) < 300)  # clear of overflow
     y, slope = y[usable], slope[usable]
     # A saturated y has lost its last digits, so a slope that a neighbour of y gives will do.
     nearby = _evaluate(_from_output, parameters, np.outer([1 - 1e-12, 1, 1 + 1e-12], y))

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 3c44b760eb9cf9b2
+# derive checksum 554948dbd8aac9a5
 # recipe: {"activation": "gelu", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the gelu activation.
 
@@ -38,7 +38,7 @@ def _value_and_slope(h: Array) -> tuple[Array, Array]:
     """y = g(h), and g'(h)."""
     tail = special.erfc(-ONE_OVER_SQRT_2 * h)
     y = h * tail / 2
-    slope = tail / 2 + ONE_OVER_SQRT_2_PI * h * np.exp(-h**2 / 2)
+    slope = tail / 2 + ONE_OVER_SQRT_2_PI * h * np.exp(-(h**2) / 2)
     return y, slope
 
 
@@ -150,7 +150,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = ()
+    parameters = ()
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)

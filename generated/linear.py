@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 1f215ba7a54a8e23
+# derive checksum 403f37346a47bee0
 # recipe: {"activation": "linear", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the linear activation.
 
@@ -150,7 +150,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = ()
+    parameters = ()
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)
@@ -299,6 +299,8 @@ def _where(test: Any, then: Any, otherwise: Any) -> Any:
         return type(both)(then if test else otherwise)
     if test.size < 1024:
         return np.where(test, then, otherwise)
+    if not test.any() and np.shape(otherwise) == np.broadcast(test, then, otherwise).shape:
+        return otherwise.copy()
     real = np.result_type(then, otherwise)
     first, second = (np.asarray(side, real).view(f"i{real.itemsize}") for side in (then, otherwise))
     return (second ^ (first ^ second) * test).view(real)

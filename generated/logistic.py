@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 4ffdc02836139c3c
+# derive checksum e7e537e31de2382f
 # recipe: {"activation": "logistic", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the logistic activation.
 
@@ -26,9 +26,7 @@ _quietly = np.errstate(all="ignore")
 
 def _value(h: Array) -> Array:
     """y = g(h)."""
-    decay = np.exp(-np.abs(h))
-    # Arranged so that neither tail overflows or rounds to 0.
-    return _where(h < 0, decay, 1) / (1 + decay)
+    return 1 / (1 + np.exp(-h))
 
 
 def _value_and_slope(h: Array) -> tuple[Array, Array]:
@@ -156,7 +154,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = ()
+    parameters = ()
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)
@@ -305,6 +303,8 @@ def _where(test: Any, then: Any, otherwise: Any) -> Any:
         return type(both)(then if test else otherwise)
     if test.size < 1024:
         return np.where(test, then, otherwise)
+    if not test.any() and np.shape(otherwise) == np.broadcast(test, then, otherwise).shape:
+        return otherwise.copy()
     real = np.result_type(then, otherwise)
     first, second = (np.asarray(side, real).view(f"i{real.itemsize}") for side in (then, otherwise))
     return (second ^ (first ^ second) * test).view(real)

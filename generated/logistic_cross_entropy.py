@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum d29cd2412f838960
+# derive checksum 51125e58592244fd
 # recipe: {"activation": "logistic", "loss": "cross_entropy", "params": {}, "backend": "numpy"}
 """Delta rule for the logistic activation.
 
@@ -23,14 +23,10 @@ Reduction = Literal["sum", "mean"]
 # Overflow in a side that is then discarded is no fault, and NaN is reported by being returned.
 _quietly = np.errstate(all="ignore")
 
-SERIES = (0.6931471805599453, 0.5, 0.125, 0.0, -0.005208333333333333)
-
 
 def _value(h: Array) -> Array:
     """y = g(h)."""
-    decay = np.exp(-np.abs(h))
-    # Arranged so that neither tail overflows or rounds to 0.
-    return _where(h < 0, decay, 1) / (1 + decay)
+    return 1 / (1 + np.exp(-h))
 
 
 def _value_and_slope(h: Array) -> tuple[Array, Array]:
@@ -49,13 +45,9 @@ def _slope(h: Array, *parameters: float) -> Array:
 
 def _error(h: Array, t: Array) -> Array:
     """Each unit's term of E."""
-    magnitude = np.abs(h)
-    logarithm = np.log1p(np.exp(-magnitude))
+    logarithm = np.log1p(np.exp(-np.abs(h)))
     # Avoids 1 - sigmoid(u), which cancels.
-    when_far_out = (1 - t) * (np.maximum(h, 0) + logarithm) + t * (np.maximum(-h, 0) + logarithm)
-    # A series in h where the formula cancels.
-    when_near_zero = _polynomial(h, SERIES) - t * h
-    return _where(magnitude > 0.0009765625, when_far_out, when_near_zero)
+    return (1 - t) * (np.maximum(h, 0) + logarithm) + t * (np.maximum(-h, 0) + logarithm)
 
 
 def _delta(h: Array, t: Array) -> Array:
@@ -63,9 +55,9 @@ def _delta(h: Array, t: Array) -> Array:
     negative = h < 0
     decay = np.exp(-np.abs(h))
     denominator = 1 + decay
-    ratio = (t - 1) * _where(negative, decay, 1) / denominator
-    # Arranged so that neither tail overflows or rounds to 0.
-    return -t * _where(negative, 1, decay) / denominator - ratio
+    ratio = (1 - t) * _where(negative, decay, 1) / denominator
+    # Cancelled exactly, before any rounding.
+    return ratio - t * _where(negative, 1, decay) / denominator
 
 
 @_quietly
@@ -167,7 +159,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = ()
+    parameters = ()
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)
@@ -316,17 +308,11 @@ def _where(test: Any, then: Any, otherwise: Any) -> Any:
         return type(both)(then if test else otherwise)
     if test.size < 1024:
         return np.where(test, then, otherwise)
+    if not test.any() and np.shape(otherwise) == np.broadcast(test, then, otherwise).shape:
+        return otherwise.copy()
     real = np.result_type(then, otherwise)
     first, second = (np.asarray(side, real).view(f"i{real.itemsize}") for side in (then, otherwise))
     return (second ^ (first ^ second) * test).view(real)
-
-
-def _polynomial(u: Any, coefficients: tuple[float, ...]) -> Any:
-    """Horner's rule, for coefficients that start with the constant term."""
-    total = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = total * u + coefficient
-    return total
 
 
 # Checks.

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 39b5ebaa146944cb
+# derive checksum 6bda024efcd487f1
 # recipe: {"activation": "mish", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the mish activation.
 
@@ -27,34 +27,18 @@ _quietly = np.errstate(all="ignore")
 
 def _value(h: Array) -> Array:
     """y = g(h)."""
-    # Beyond this bound the result is a plain power of h, and its terms overflow.
-    capped = np.minimum(np.maximum(h, -1e18), 1e18)
-    exponential = np.exp(np.minimum(h, 20))
-    # The exponent is capped where the result has long stopped changing.
-    ratio = capped * exponential * (exponential + 2) / (2 * exponential + exponential**2 + 2)
-    return ratio * np.maximum(h / 1e18, 1)
+    return h * np.tanh(np.maximum(h, 0) + np.log1p(np.exp(-np.abs(h))))
 
 
 def _value_and_slope(h: Array) -> tuple[Array, Array]:
     """y = g(h), and g'(h)."""
-    # Beyond this bound the result is a plain power of h, and its terms overflow.
-    capped = np.minimum(np.maximum(h, -1e18), 1e18)
-    exponential = np.exp(np.minimum(h, 20))
+    capped = np.minimum(h, 20)
+    exponential = np.exp(capped)
+    denominator = 2 * exponential + exponential**2 + 2
+    ratio = exponential * (exponential + 2) / denominator
     # The exponent is capped where the result has long stopped changing.
-    ratio = capped * exponential * (exponential + 2) / (2 * exponential + exponential**2 + 2)
-    y = ratio * np.maximum(h / 1e18, 1)
-    decay = np.exp(-np.abs(h))
-    scaled = 2 * decay
-    square = decay**2
-    denominator = scaled + square + 2
-    scaled_2 = 4 * capped
-    shifted = 1 + decay
-    # Each side is written in terms that are small there, so nothing cancels or overflows.
-    when_negative = decay * (decay + 2) / denominator + scaled_2 * decay * shifted / denominator**2
-    shifted_2 = 1 + scaled
-    denominator_2 = shifted_2 + 2 * square
-    when_positive = shifted_2 / denominator_2 + scaled_2 * shifted * square / denominator_2**2
-    slope = _where(h < 0, when_negative, when_positive)
+    y = h * ratio
+    slope = ratio + capped * exponential * 4 * (1 + exponential) / denominator**2
     return y, slope
 
 
@@ -166,7 +150,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = ()
+    parameters = ()
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)
@@ -307,17 +291,6 @@ def _evaluate(
         pieces = [np.ascontiguousarray(a[start : start + size], h.dtype) for a in arrays]
         rows[:, start : start + size] = formula(*pieces, *parameters)
     return results[0] if count == 1 else results
-
-
-def _where(test: Any, then: Any, otherwise: Any) -> Any:
-    """np.where, but quick: its branch for each element costs more than an exponential."""
-    if test.ndim == 0 and isinstance(both := then + otherwise, np.floating):
-        return type(both)(then if test else otherwise)
-    if test.size < 1024:
-        return np.where(test, then, otherwise)
-    real = np.result_type(then, otherwise)
-    first, second = (np.asarray(side, real).view(f"i{real.itemsize}") for side in (then, otherwise))
-    return (second ^ (first ^ second) * test).view(real)
 
 
 # Checks.

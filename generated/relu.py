@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum b4dea9080942157e
+# derive checksum ab4c413a5e233613
 # recipe: {"activation": "relu", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the relu activation.
 
@@ -151,7 +151,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = ()
+    parameters = ()
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)
@@ -300,6 +300,8 @@ def _where(test: Any, then: Any, otherwise: Any) -> Any:
         return type(both)(then if test else otherwise)
     if test.size < 1024:
         return np.where(test, then, otherwise)
+    if not test.any() and np.shape(otherwise) == np.broadcast(test, then, otherwise).shape:
+        return otherwise.copy()
     real = np.result_type(then, otherwise)
     first, second = (np.asarray(side, real).view(f"i{real.itemsize}") for side in (then, otherwise))
     return (second ^ (first ^ second) * test).view(real)

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 3be459b9b7c14612
+# derive checksum 3ad1c90ba7c9087c
 # recipe: {"activation": "softmax", "loss": "cross_entropy", "params": {}, "backend": "numpy"}
 """Delta rule for the softmax activation.
 
@@ -27,7 +27,7 @@ _quietly = np.errstate(all="ignore")
 
 def _value(h: Array) -> Array:
     """y = g(h)."""
-    # Shifted so that the largest exponent is 0.
+    # Shifted so that no exponent is positive.
     exponent = h - _peak(h)
     exponential = np.exp(exponent)
     return exponential / _sum(exponential)
@@ -35,7 +35,7 @@ def _value(h: Array) -> Array:
 
 def _error(h: Array, t: Array) -> Array:
     """Each unit's term of E."""
-    # Shifted so that the largest exponent is 0.
+    # Shifted so that no exponent is positive.
     exponent = h - _peak(h)
     return -t * (exponent - np.log(_sum(np.exp(exponent))))
 
@@ -125,7 +125,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = ()
+    parameters = ()
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)

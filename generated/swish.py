@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum fa0283b6e9193275
+# derive checksum 130ba854ac9bd742
 # recipe: {"activation": "swish", "loss": "squared", "params": {"b": 1.0}, "backend": "numpy"}
 """Delta rule for the swish activation.
 
@@ -29,21 +29,18 @@ _quietly = np.errstate(all="ignore")
 
 def _value(h: Array, b: float) -> Array:
     """y = g(h)."""
-    scaled = b * h
-    decay = np.exp(-np.abs(scaled))
-    # Arranged so that neither tail overflows or rounds to 0.
-    return h * _where(scaled < 0, decay, 1) / (1 + decay)
+    return h / (1 + np.exp(-b * h))
 
 
 def _value_and_slope(h: Array, b: float) -> tuple[Array, Array]:
     """y = g(h), and g'(h)."""
     scaled = b * h
     decay = np.exp(-np.abs(scaled))
-    selected = _where(scaled < 0, decay, 1)
     denominator = 1 + decay
+    ratio = _where(scaled < 0, decay, 1) / denominator
     # Arranged so that neither tail overflows or rounds to 0.
-    y = h * selected / denominator
-    slope = scaled * decay / denominator**2 + selected / denominator
+    y = h * ratio
+    slope = scaled * decay / denominator**2 + ratio
     return y, slope
 
 
@@ -66,10 +63,10 @@ def _delta(h: Array, t: Array, b: float) -> Array:
 def _parameter_slopes(h: Array, b: float) -> Array:
     """dy/dp for each parameter p."""
     # Beyond this bound the result is a plain power of h, and its terms overflow.
-    capped = np.minimum(np.maximum(h, -1e18), 1e18)
+    clipped = np.minimum(np.maximum(h, -1e18), 1e18)
     decay = np.exp(-np.abs(b * h))
     # Arranged so that neither tail overflows or rounds to 0.
-    return capped**2 * decay / (1 + decay) ** 2
+    return clipped**2 * decay / (1 + decay) ** 2
 
 
 def _parameter_deltas(h: Array, t: Array, b: float) -> Array:
@@ -200,7 +197,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = (b,)
+    parameters = (b,)
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)
@@ -355,6 +352,8 @@ def _where(test: Any, then: Any, otherwise: Any) -> Any:
         return type(both)(then if test else otherwise)
     if test.size < 1024:
         return np.where(test, then, otherwise)
+    if not test.any() and np.shape(otherwise) == np.broadcast(test, then, otherwise).shape:
+        return otherwise.copy()
     real = np.result_type(then, otherwise)
     first, second = (np.asarray(side, real).view(f"i{real.itemsize}") for side in (then, otherwise))
     return (second ^ (first ^ second) * test).view(real)

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 255555a78210613e
+# derive checksum dcbe1dd32dac402b
 # recipe: {"activation": "tanh", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the tanh activation.
 
@@ -152,7 +152,7 @@ def train(
     if x.ndim == 1:
         x, t = x[None], t[None]
     w, rng = w.copy(), np.random.default_rng(rng) if shuffle else None
-    parameters: Parameters = ()
+    parameters = ()
     for epoch in range(1, epochs + 1):
         order = range(len(x)) if rng is None else rng.permutation(len(x))
         _epoch(w, x, t, lr, order, batch_size or len(x) or 1, bias, reduction, parameters)

@@ -15,8 +15,8 @@ from derive.calculus import sampling
 from derive.calculus.algebra import Point
 from derive.calculus.differentiate import Step, derivative, differentiate
 from derive.calculus.joining import Span, joined
-from derive.calculus.pieces import least, one_sided
-from derive.calculus.split import Split, leaves, tested_switches
+from derive.calculus.pieces import one_sided
+from derive.calculus.split import Split, least, leaves, tested_switches
 from derive.calculus.switches import root_of, switches
 from derive.calculus.tidying import tidy_slope
 from derive.formula import exact

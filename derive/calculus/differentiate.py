@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 import sympy as sp
 
 from derive.calculus.algebra import multiplied_out
-from derive.calculus.split import Split
+from derive.calculus.split import Least, Split
 from derive.formula.functions import function_of
 from derive.formula.layout import size
 
@@ -82,6 +82,8 @@ def _apply_rule(expression: sp.Expr, variable: sp.Symbol) -> tuple[str, sp.Expr]
         return "reciprocal" if exponent == -1 else "power", by_base
     if isinstance(expression, sp.Piecewise):
         return "cases", sp.Piecewise(*((pending(value), test) for value, test in expression.args))
+    if isinstance(expression, Least):
+        return "cases", pending(expression.as_cases())
     if isinstance(expression, Split):
         return "cases", Split(expression.args[0], *map(pending, expression.args[1:]))
     if isinstance(expression, sp.Max | sp.Min):

@@ -15,7 +15,7 @@ import sympy as sp
 from derive.calculus.algebra import linear_parts
 from derive.calculus.differentiate import derivative
 from derive.calculus.sampling import settings
-from derive.calculus.split import Split
+from derive.calculus.split import Least, Split
 from derive.calculus.switches import root_of, switches
 from derive.errors import DeriveError
 from derive.formula import exact
@@ -69,7 +69,7 @@ def _split(
     is_continuous = not expression.has(sp.sign, sp.Piecewise)
     at = sp.nan if is_continuous else _grow(expression, variable, {**known, switch: 0}, splits)
     root = root_of(switch, variable)
-    if at is sp.nan:  # also a hole between two cases
+    if is_continuous or (at is sp.nan and at not in (below, above)):  # or a hole between cases
         at = _defined_side(below, above, variable, root)
     elif root is not None and at not in (below, above):
         point = settings(sp.Tuple(switch, expression).free_symbols - {variable})
@@ -171,17 +171,6 @@ def _match(found: Floats, wanted: Floats) -> bool:
     return bool((np.isclose(found, wanted, 1e-12, 0) | np.isnan(found) | np.isnan(wanted)).all())
 
 
-def least(left: sp.Expr, right: sp.Expr) -> sp.Expr:
-    """The value of least magnitude between two slopes."""
-    left, right = (sp.nan if side.has(sp.zoo, sp.I) else side for side in (left, right))
-    if left == right or sp.nan in (left, right):
-        return right if left is sp.nan else left
-    for fixed, other in ((left, right), (right, left)):
-        if fixed.is_number:
-            return sp.Min(sp.Max(other, sp.Min(fixed, 0)), sp.Max(fixed, 0)) if fixed else fixed
-    return sp.Min(sp.Max(0, sp.Min(left, right)), sp.Max(left, right))
-
-
 def least_value(left: Floats, right: Floats) -> Floats:
     return np.clip(0.0, np.fmin(left, right), np.fmax(left, right))
 
@@ -200,7 +189,7 @@ def slope_of(tree: sp.Expr, variable: sp.Symbol) -> sp.Expr:
 
 def _kink_slope(switch: sp.Expr, below: sp.Expr, above: sp.Expr, variable: sp.Symbol) -> sp.Expr:
     if below == above or (root := root_of(switch, variable)) is None:
-        return least(below, above)
+        return Least(below, above)
     point = settings(sp.Tuple(switch, below, above).free_symbols - {variable})
     both = Split(switch, below, below, above)
     wanted = least_value(*(one_sided(both, variable, root, side, point) for side in (-1, 1)))
@@ -209,7 +198,7 @@ def _kink_slope(switch: sp.Expr, below: sp.Expr, above: sp.Expr, variable: sp.Sy
         if _match(_value_at(choice, variable, root, point), wanted):
             return choice
     rate = derivative(switch, variable)
-    return least(_at_root(below, variable, root, -rate), _at_root(above, variable, root, rate))
+    return Least(_at_root(below, variable, root, -rate), _at_root(above, variable, root, rate))
 
 
 def _at_root(tree: sp.Expr, variable: sp.Symbol, root: sp.Expr, heading: sp.Expr) -> sp.Expr:

@@ -179,8 +179,9 @@ def _inside(formula: sp.Expr, inputs: exact.Floats, defaults: Point) -> Point:
     """A typical state, with the target just below the output so that brackets read `y - t`."""
     point = sampling.generic(defaults)
     outputs = exact.values(formula, {**point, h: inputs})
-    if np.isnan(outputs).all():
-        raise DeriveError("the formula is not a real number at typical values of h")
+    if not np.isfinite(outputs).any():
+        raise DeriveError("the formula is not real, or too large, at typical values of h")
+    inputs, outputs = inputs[np.isfinite(outputs)], outputs[np.isfinite(outputs)]
     return {**point, h: inputs[0], y: outputs[0], t: outputs[0] - abs(outputs[0]) / 8 - 1e-9}
 
 

@@ -6,8 +6,8 @@ import sympy as sp
 
 from derive.formula import exact
 from derive.formula.layout import Opaque, layout
-from derive.formula.symbols import h, y
-from derive.formula.tree import Node, node
+from derive.formula.symbols import h, real_symbol, y
+from derive.formula.tree import Node, node, rebuild
 
 
 class Split(Opaque):
@@ -60,3 +60,33 @@ def map_leaves(tree: sp.Expr, change: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
     if not isinstance(tree, Split):
         return change(tree)
     return Split(tree.args[0], *(map_leaves(side, change) for side in tree.args[1:]))
+
+
+def least(left: sp.Expr, right: sp.Expr) -> sp.Expr:
+    """The value of least magnitude between two slopes: the kink rule."""
+    if left == right or sp.nan in (left, right):
+        return right if left is sp.nan else left
+    for fixed, other in ((left, right), (right, left)):
+        if fixed.is_number:
+            return sp.Min(sp.Max(other, sp.Min(fixed, 0)), sp.Max(fixed, 0)) if fixed else fixed
+    return sp.Min(sp.Max(0, sp.Min(left, right)), sp.Max(left, right))
+
+
+class Least(Opaque):
+    """`least` of two trees, kept from SymPy, whose Min and Max would try to compare them."""
+
+    nargs = 2
+
+    @classmethod
+    def eval(cls, left: sp.Expr, right: sp.Expr) -> sp.Expr | None:
+        is_plain = left == right or (left.is_Number and right.is_Number)
+        return least(left, right) if is_plain or {sp.nan, sp.S.Zero} & {left, right} else None
+
+    def laid_out(self) -> Node:
+        sides = [a if a.is_Number else real_symbol(f"_side{i}") for i, a in enumerate(self.args)]
+        meanings = dict(zip(map(layout, sides), map(layout, self.args), strict=True))
+        return rebuild(layout(least(*sides)), lambda part: meanings.get(part, part))
+
+    def as_cases(self) -> sp.Expr:
+        left, right = self.args
+        return Split(left * right, 0, 0, Split(left**2 - right**2, left, left, right))

@@ -40,10 +40,10 @@ def split_heading(text: str) -> tuple[Heading, list[list[Token]]]:
     """The heading, and the tokens of each expression that `=` joins after it."""
     heading, start = Heading(), 0
     if (named := _NAMED.match(text)) and not re.search(r"\s(if|for|when)\s", named[0]):
-        _name(heading, named["name"])
+        _name(heading, named["name"], has_arguments=False)
         start = named.end()
     if python := _PYTHON.match(text, start):
-        _name(heading, python["name"] or "f")
+        _name(heading, python["name"] or "f", has_arguments=True)
         _python_arguments(heading, python["listed"] or python["bound"] or "")
         start = python.end()
     sides = sides_of(text, tokenize(" " * start + text[start:]))
@@ -52,10 +52,11 @@ def split_heading(text: str) -> tuple[Heading, list[list[Token]]]:
     return heading, sides
 
 
-def _name(heading: Heading, name: str) -> None:
-    stem = spelt_out(name).split("_")[0]
-    is_letter = (len(stem) == 1 and stem.isalpha()) or stem in GREEK
-    if heading.name is None and not (is_letter and len(name) - len(stem) <= 2):
+def _name(heading: Heading, name: str, has_arguments: bool) -> None:
+    """A letter of the mathematics, as in `y =`, `σ =` or `f(v) =`, names nothing."""
+    stem, _, subscript = spelt_out(name).partition("_")
+    is_letter = stem in GREEK or stem in ("y", "ŷ", "E", "L") or (has_arguments and len(stem) == 1)
+    if heading.name is None and not (is_letter and len(subscript) <= 1):
         heading.name = file_stem(name)
 
 
@@ -105,7 +106,7 @@ def _read_head(heading: Heading, side: list[Token]) -> bool:
     is_hyphenated = any(word.text == "-" for word in words) and len(words[-1].text) > 1
     if not is_hyphenated and words[1:] and len(words[0].text) < 2:
         return False  # a product or a difference, such as `x σ(x)`
-    _name(heading, "_".join(word.text for word in words if word.kind != "sign"))
+    _name(heading, "_".join(word.text for word in words if word.kind != "sign"), has_arguments=True)
     if head["arguments"] and not heading.arguments:
         typed = "".join(token.text for token in side[slice(*head.span("arguments"))])
         heading.arguments = [re.sub(r"_[ijk]$", "", name) for name in re.split("[,;|]", typed)]

@@ -16,7 +16,6 @@ from derive.formula.symbols import h, t
 from derive.formula.tree import Node, node, rebuild, symbol, walk
 from derive.numerics.lowering import Magnitude, cost, decay, lowered
 from derive.numerics.program import Program
-from derive.numerics.reference import truths
 from derive.numerics.regimes import Cover, Option
 from derive.numerics.samples import Mask, Samples, sample
 from derive.numerics.search import GOOD, Bench, Search
@@ -151,6 +150,11 @@ def _mirrored(writer: _Writer, index: int, tree: sp.Expr, parity: int) -> Node:
     return _split(h, folded if parity > 0 else node("neg", folded), centre, folded)
 
 
+def accurate_as_typed(formula: sp.Expr, tree: sp.Expr, bench: Bench) -> Node | None:
+    (truth,) = bench.truths([tree])
+    return lowered(formula) if (bench.scores(lowered(formula), truth) <= GOOD).all() else None
+
+
 def accurate(
     trees: Sequence[sp.Expr],
     bench: Bench,
@@ -159,7 +163,7 @@ def accurate(
     effort: int | None = None,
 ) -> Program:
     """`typed` is the first tree as the user wrote it; `seeds` are other ways to write some."""
-    all_truths = truths(trees, bench.samples)
+    all_truths = bench.truths(trees)
     parities = list(map(_mirror_parity, trees))
     searches: dict[Slot, Search] = {}
     for index, (tree, truth) in enumerate(zip(trees, all_truths, strict=True)):
@@ -179,12 +183,7 @@ def accurate(
             for (index, leaf), search in searches.items()
         }
 
-    def failures(index: int, result: Node) -> int:
-        return int((bench.scores(result, all_truths[index]) > GOOD).sum())
-
-    as_typed = lowered(typed) if typed is not None else None
-    if as_typed is not None and failures(0, as_typed):
-        as_typed = None
+    as_typed = None if typed is None else accurate_as_typed(typed, trees[0], bench)
 
     def programs(choices: Mapping[Slot, Cover]) -> Iterator[Program]:
         for folds in (False, True):

@@ -15,12 +15,20 @@ from derive.formula.symbols import h, t
 from derive.numerics.lowering import Bound, Magnitude, Power, spelt_out
 from derive.numerics.orientation import Orientation
 from derive.numerics.rules import Rewriting, rewritten
-from derive.numerics.series import expansion, limit_at_place, whole_series, with_remainders, z
+from derive.numerics.series import (
+    Series,
+    expansion,
+    limit_at_place,
+    whole_series,
+    with_remainders,
+    z,
+)
 
 _LARGEST = 400  # operations
-_LIMIT_NOTE = "The limit, at the point where the formula has no value."
+_LIMIT_NOTE = "The limit, where the formula itself has no value."
 # exp(-20)**2 and exp(-40) are below float64's resolution; their reciprocals fit float32.
 _CEILINGS = (20, 40)
+_FLAT_BEYOND = (40, 1000)  # for a vanishing factor times cosh(h), or times a high power
 _CEILING_WITH_PARAMETERS = 60  # high enough for a factor far smaller than any that is sampled
 _REMAINDER_RADII = (sp.Rational(1, 2), sp.Rational(1, 4), sp.Integer(2))
 
@@ -78,6 +86,9 @@ def plain_forms(expression: sp.Expr) -> Iterator[Form]:
     """Forms that need no knowledge of where they will be used."""
     if size(expression) > _LARGEST:
         return
+    for bound in _FLAT_BEYOND if expression.free_symbols == {h} else ():
+        for form in _ruled(expression, None, "Beyond this bound the result no longer changes."):
+            yield replace(form, expression=form.expression.xreplace({h: Bound(h, -bound, bound)}))
     plain = unfold(expression)
     others = [factored(expression, grouped=True), factored(plain, grouped=True), factored(plain)]
     others += [sp.Add(*map(factored, sp.Add.make_args(plain))), multiplied_out(expression)]
@@ -98,22 +109,21 @@ def oriented_forms(expression: sp.Expr, point: Point) -> Iterator[Form]:
 
 
 def series_forms(expression: sp.Expr, point: Point) -> Iterator[Form]:
-    if limit := limit_at_place(expression, point):
-        yield Form(limit[1], _LIMIT_NOTE, validity=Magnitude(h - limit[0]))
     if expression.has(t) and point[t] in (0, 1):
         # A factor of t or 1 - t may meet an overflow.
         target = sp.Integer(point[t])
         for form in oriented_forms(expression.xreplace({t: target}), point):
             yield replace(form, note=f"The case t = {target}.", validity=Magnitude(t - target))
     starts = [expression, *[rewritten(expression).expression] * expression.has(sp.erf)]
-    for form, quantity, radius in (found for s in starts for found in whole_series(s, point)):
+    series = [found for start in starts for found in whole_series(start, point)]
+    if not series and (limit := limit_at_place(expression, point)):
+        yield Form(limit[1], _LIMIT_NOTE, validity=Magnitude(h - limit[0]))
+    for form, quantity, radius in series:
         is_tail = quantity.is_rational_function(h) and not quantity.is_polynomial(h)
-        if is_tail and not radius:
-            continue
         note = f"A series in {to_text(quantity)} where the formula cancels."
         validity = 1 / radius - Magnitude(1 / quantity) if is_tail else Magnitude(quantity) - radius
-        if not radius:
-            note, validity = _LIMIT_NOTE, Magnitude(quantity)
+        if not form.has(Series):
+            note = _LIMIT_NOTE
         for ruled in _ruled(form, None, note):
             yield replace(ruled, validity=validity)
 

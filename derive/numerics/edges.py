@@ -20,8 +20,8 @@ from derive.numerics.samples import Mask
 from derive.numerics.search import Bench
 
 _H = symbol("h")
-_MAGNITUDES = np.array([2.0**k for k in (34, 44, 56, 66, 90, 120, 127, 200, 300, 400, 600, 1000)])
-_ENORMOUS = np.concatenate([-_MAGNITUDES, _MAGNITUDES]) * 1.5
+_MAGNITUDES = np.array([2.0**k for k in (34, 44, 56, 66, 90, 120, 127, 200, 300, 400, 600, 1023)])
+_ENORMOUS = np.concatenate([-_MAGNITUDES, _MAGNITUDES]) * 1.999
 _BOUNDS = (10**18, 10**12, 10**9)  # whose square, cube and fourth power fit float32
 _ALGEBRAIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "abs", "where", "min"})
 _NEGLIGIBLE = 1e-8  # out here, only absolute accuracy is sought

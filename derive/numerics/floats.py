@@ -105,7 +105,7 @@ class Machine:
     def _gains(self, tree: Node, result: Any) -> tuple[tuple[Any, ...], Any]:
         """The derivative by each operand, and the operation's own rounding error."""
         first, *others = map(self.value, tree.args)
-        second = others[0] if others else None
+        second = others[0] if others else 1.0
         is_scaling = any(_is_power_of_two(operand) for operand in tree.args[tree.op == "div" :])
         match tree.op:
             case "add" | "sub":

@@ -21,7 +21,7 @@ from derive.calculus.split import Split, map_leaves
 from derive.formula.functions import requirements
 from derive.formula.symbols import h, real_symbol, y
 from derive.formula.tree import Node, node, rebuild, symbol
-from derive.numerics.assembly import accurate, search_samples
+from derive.numerics.assembly import accurate, accurate_as_typed, search_samples
 from derive.numerics.edges import keeping_nan, with_domain, with_enormous_inputs
 from derive.numerics.from_output import from_output
 from derive.numerics.layers import layer_plan
@@ -40,31 +40,35 @@ def second_derivatives(rule: DeltaRule) -> Program:
     tree = pieces(rule.formula, h)
     pairs = combinations_with_replacement([h, *map(real_symbol, rule.activation.parameters)], 2)
     with np.errstate(all="ignore"):
-        trees = [slope_of(_sides_only(slope_of(tree, a)), b) for a, b in pairs]
+        trees = [slope_of(slope_of(tree, a), b) for a, b in pairs]
         return _program(trees, tree, rule.point, effort=2)
-
-
-def _sides_only(slope: sp.Expr) -> sp.Expr:
-    """A choice between two slopes at a kink is a convention, with no derivative of its own."""
-    if not isinstance(slope, Split):
-        return slope
-    below, at, above = map(_sides_only, slope.args[1:])
-    return Split(slope.args[0], below, below if at.has(sp.Min, sp.Max) else at, above)
 
 
 def _program(
     trees: Sequence[sp.Expr],
     activation: sp.Expr,
     defaults: Point,
-    typed: sp.Expr | None = None,
     seeds: Mapping[int, sp.Expr] | None = None,
     effort: int | None = None,
 ) -> Program:
     if not trees:
         return Program(())
     bench = Bench(search_samples(trees, activation, defaults))
-    program = accurate(trees, bench, typed, seeds, effort)
+    program = accurate(trees, bench, seeds=seeds, effort=effort)
     return with_domain(with_enormous_inputs(program, trees, defaults), activation, bench)
+
+
+def _activation_programs(formula: sp.Expr, defaults: Point) -> tuple[Program, Program]:
+    """The value alone, as typed if that is accurate; and the value with the slope."""
+    tree = pieces(formula, h)
+    trees = [tree, slope_of(tree, h)]
+    bench = Bench(search_samples(trees, tree, defaults))
+    both = with_enormous_inputs(accurate(trees, bench, formula), trees, defaults)
+    value = Program(both.results[:1], both.notes)
+    if (typed := accurate_as_typed(formula, tree, bench)) is not None:
+        plain = Program((typed,))
+        value = plain if with_enormous_inputs(plain, [tree], defaults) is plain else value
+    return with_domain(value, tree, bench), with_domain(both, tree, bench)
 
 
 def _unit_plan(rule: DeltaRule) -> Plan:
@@ -72,11 +76,11 @@ def _unit_plan(rule: DeltaRule) -> Plan:
     tree = pieces(rule.formula, h)
     symbols = list(map(real_symbol, rule.activation.parameters))
     own = {symbol: rule.point[symbol] for symbol in symbols}
-    both = _program([tree, slope_of(tree, h)], tree, own, typed=rule.formula)
+    value, both = _activation_programs(rule.formula, own)
     is_singular = _is_singular(rule.loss.formula)
     error, delta, parameter_deltas = _fused(rule, tree) if is_singular else _composed(rule)
     return Plan(
-        value=Program(both.results[:1], both.notes),
+        value=value,
         value_and_slope=both,
         from_output=from_output(rule.output.form, rule.shape, own) if rule.output else None,
         error=error,

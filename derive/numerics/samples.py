@@ -17,7 +17,7 @@ Mask = npt.NDArray[np.bool_]
 SMALLEST, LARGEST = 1e-30, 1e9  # the magnitudes of h for which accuracy is promised
 # (from, to, points per sign). Dense enough to see exp overflow a few percent too early.
 _BANDS = ((SMALLEST, 1e-6, 14), (1e-6, 0.03, 20), (0.03, 1000, 200), (1000, LARGEST, 40))
-_BESIDE = np.geomspace(3e-5, 1, 14)  # distances from a root or a kink
+_BESIDE = np.geomspace(3e-5, 0.9, 14)  # distances from a root or a kink
 _TARGETS = (0.0, 0.0, 1.0, 1.0, -1.0, 0.25, 0.875, 3.0)
 
 

@@ -20,7 +20,7 @@ from derive.numerics import candidates
 from derive.numerics.candidates import Form
 from derive.numerics.floats import Machine
 from derive.numerics.lowering import Magnitude, cost, lowered
-from derive.numerics.reference import LIMIT, Truth
+from derive.numerics.reference import LIMIT, Truth, truths
 from derive.numerics.regimes import MAX_REGIMES, Cover, Option, Test, bits, covers
 from derive.numerics.samples import Mask, Samples
 from derive.numerics.series import arguments
@@ -53,6 +53,12 @@ class Bench:
         self.samples = samples
         self.wide = Machine(samples.columns, np.float64)
         self.narrow = Machine(samples.columns, np.float32)
+        self._truths: dict[sp.Expr, Truth] = {}
+
+    def truths(self, trees: Sequence[sp.Expr]) -> list[Truth]:
+        if new := [tree for tree in trees if tree not in self._truths]:
+            self._truths.update(zip(new, truths(new, self.samples), strict=True))
+        return [self._truths[tree] for tree in trees]
 
     def values(self, expression: sp.Expr) -> Floats:
         return np.broadcast_to(self.wide.value(lowered(expression)), len(self.samples))

@@ -29,7 +29,7 @@ _SPACING = 24  # the nodes are 2**-24 apart
 _BITS = _NODES * _SPACING + 700
 _MAX_TERMS = 32
 _TRUNCATION = 2.0**-55
-RADII = tuple(map(sp.Rational, "0 1/1024 1/64 1/16 1/12 1/8 1/4 1/3 1/2 3/4 1 3/2 2 3".split()))  # noqa: SIM905
+RADII = tuple(map(sp.Rational, "1e-18 1/1024 1/64 1/16 1/12 1/8 1/4 1/3 1/2 3/4 1 3/2 2 3".split()))  # noqa: SIM905
 
 
 class Series(Opaque):
@@ -211,7 +211,7 @@ def with_remainders(
         if not abs(exact.value(u, point)) < float(radius):
             return rebuilt
         head, tail = _split(part.func(z + centre, *part.args[1:]), order)
-        remainder = tail and tail.within(float(radius), z)
+        remainder = tail.within(float(radius), z) if tail else None
         if remainder is None:
             return rebuilt
         small.append(u)

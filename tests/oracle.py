@@ -1,0 +1,87 @@
+"""Formulas in Python syntax, evaluated with mpmath. It shares no code with derive."""
+
+import ast
+import json
+from pathlib import Path
+
+import mpmath as mp
+import numpy as np
+
+_NAMES = {
+    **{
+        name: getattr(mp, name)
+        for name in "exp log sqrt sin cos tan atan sinh cosh tanh sech asinh erf erfc sign".split()  # noqa: SIM905
+    },
+    "sigmoid": lambda u: 1 / (1 + mp.exp(-u)),
+    "softplus": lambda u: mp.log1p(mp.exp(u)),
+    "cbrt": lambda u: mp.sign(u) * mp.cbrt(abs(u)),
+    "Phi": mp.ncdf,
+    "pi": mp.pi,
+    "_exactly": mp.mpf,
+}
+
+
+class _ExactNumbers(ast.NodeTransformer):
+    def visit_Constant(self, node):
+        return ast.parse(f"_exactly('{node.value!r}')", mode="eval").body
+
+
+def _function(formula):
+    tree = ast.fix_missing_locations(_ExactNumbers().visit(ast.parse(formula, mode="eval")))
+    code = compile(tree, "<formula>", "eval")
+
+    def at(**names):
+        try:
+            value = eval(code, {**_NAMES, **{k: mp.mpf(v) for k, v in names.items()}})
+        except (ZeroDivisionError, TypeError, ValueError, OverflowError):
+            return mp.nan
+        return mp.nan if isinstance(value, mp.mpc) else value
+
+    return at
+
+
+def value(formula, **names):
+    with mp.workdps(400):
+        return float(_function(formula)(**names))
+
+
+def value_and_slope(formula, inputs, **parameters):
+    """Rows g and g' at each input; the slope is a central difference at 120 digits."""
+    at = _function(formula)
+    with mp.workdps(120):
+        step, rows = mp.mpf(10) ** -40, []
+        for h in map(mp.mpf, np.asarray(inputs, float).tolist()):
+            rise = at(h=h + step, **parameters) - at(h=h - step, **parameters)
+            rows.append((float(at(h=h, **parameters)), float(rise / (2 * step))))
+    return np.array(rows).T
+
+
+def operations(formula):
+    kinds = (ast.BinOp, ast.UnaryOp, ast.Call, ast.IfExp, ast.Compare)
+    return sum(isinstance(node, kinds) for node in ast.walk(ast.parse(formula)))
+
+
+def cases(name):
+    return json.loads((Path(__file__).parent / "data" / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def random_formula(rng, depth):
+    """Real and finite for moderate h, so that every failure is the product's."""
+    if depth == 0:
+        return rng.choice(["h", "h", "h", "h", "a", "2", "0.5"])
+    first, second = (random_formula(rng, depth - 1) for _ in range(2))
+    bounded = rng.choice(["tanh", "sigmoid", "softplus", "atan", "erf", "sin", "abs", "asinh"])
+    shapes = [
+        f"{bounded}({first})",
+        f"{bounded}({first} - {second})",
+        f"({first} + {second})",
+        f"({first} - {second})",
+        f"{first}*{second}",
+        f"({first})/(1 + ({second})**2)",
+        f"exp(-({first})**2)",
+        f"sqrt(1 + ({first})**2)",
+        f"max({first}, {second})",
+        f"min({first}, {second})",
+        f"({first} if h > {rng.choice(['0', '1', 'a'])} else {second})",
+    ]
+    return rng.choice(shapes)

@@ -1,0 +1,25 @@
+import pytest
+
+from examples import blocking, digits, from_papers, learn_parameter, xor
+
+
+def test_digits():
+    assert digits.main() >= 0.93
+
+
+def test_xor():
+    assert xor.main() == pytest.approx([0, 1, 1, 0], abs=0.05)
+
+
+def test_blocking():
+    assert blocking.main() == pytest.approx({"blocked": 0, "control": 0.5}, abs=0.01)
+
+
+def test_a_parameter_is_learnt_across_zero():
+    assert learn_parameter.main() == pytest.approx(-0.4, abs=1e-3)
+
+
+def test_from_papers():
+    accuracies = from_papers.main()
+    assert set(accuracies) == {"telu", "golu", "xielu"}
+    assert min(accuracies.values()) > 0.9

@@ -1,0 +1,111 @@
+import numpy as np
+import oracle
+import pytest
+from sklearn.linear_model import SGDClassifier
+
+import derive
+from derive.formula import catalogue
+
+ON_PROBABILITIES = {"cross_entropy": "logistic", "focal": "logistic", "poisson": "softplus"}
+
+
+def differences(function, at):
+    steps = 1e-6 * np.eye(at.size).reshape(-1, *at.shape)
+    return np.reshape([(function(at + s) - function(at - s)) / 2e-6 for s in steps], at.shape)
+
+
+def data(units=3):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(units, 4)), rng.normal(size=(6, 4)), rng.random((6, units))
+
+
+@pytest.mark.parametrize("case", oracle.cases("loss_pairings"), ids=lambda case: case["name"])
+def test_loss_and_delta_on_saturated_units(case):
+    params = case["params"]
+    module = derive.load(derive.delta_rule(case["activation"], case["loss"], params))
+    for h in (-300.0, -40.0, -2.3, 0.4, 5.1, 40.0, 300.0):
+        for t in case["targets"]:
+            error, delta = (
+                oracle.value(case[key].replace("y", f"({case['activation']})"), h=h, t=t, **params)
+                for key in ("loss", "delta")
+            )
+            assert module.loss([h], [1.0], t) == pytest.approx(error, rel=1e-12)
+            assert module.delta(h, t) == pytest.approx(delta, rel=1e-12)
+
+
+def test_a_saturated_unit_keeps_its_tiny_delta():
+    module = derive.load(derive.delta_rule("logistic", "cross_entropy"))
+    assert module.delta(40.0, 1) == pytest.approx(-np.exp(-40), rel=1e-14, abs=0)
+
+
+def test_log_cosh_survives_a_distant_target():
+    module = derive.load(derive.delta_rule("linear", "log_cosh"))
+    assert module.loss([1.0], [-1.0], -5000.0) == pytest.approx(4999 - np.log(2))
+
+
+@pytest.mark.parametrize("loss", [entry.name for entry in catalogue.LOSSES])
+def test_every_loss_against_finite_differences(loss):
+    module = derive.load(derive.delta_rule(ON_PROBABILITIES.get(loss, "tanh"), loss))
+    w, x, t = data()
+    expected = differences(lambda w: module.loss(w, x, t), w)
+    np.testing.assert_allclose(module.gradient(w, x, t), expected, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("activation", "loss"),
+    [
+        ("softmax", "squared"),
+        ("softmax", "cross_entropy"),
+        ("softmax", "focal"),
+        ("softmin", "huber"),
+        ("log_softmax", "-t*y"),
+        ("l2_normalize", "squared"),
+        ("exp(h/2)/sum(exp(h/2))", "cross_entropy"),
+        ("exp(h)/(1+sum(exp(h)))", "cross_entropy"),
+        ("h/sum(abs(h))", "squared"),
+        ("(h-mean(h))/sqrt(mean((h-mean(h))^2)+1)", "squared"),
+    ],
+)
+def test_layer_wide_activations(activation, loss):
+    module = derive.load(derive.delta_rule(activation, loss))
+    w, x, t = data()
+    expected = differences(lambda w: module.loss(w, x, t), w)
+    np.testing.assert_allclose(module.gradient(w, x, t), expected, rtol=1e-6, atol=1e-8)
+    assert not hasattr(module, "derivative")
+    for dtype in (np.float32, np.float64):
+        far = np.array([[1e4, -1e4, 0], [-1e4, -1e4 + 1, -1e4], [1e4, 1e4, 1e4]], dtype)
+        assert np.isfinite([module.activation(far), module.delta(far, t[:3])]).all()
+        assert np.isfinite(module.loss(np.eye(3, dtype=dtype), far, t[:3]))
+
+
+@pytest.mark.parametrize(
+    ("activation", "loss", "name"),
+    [
+        ("prelu", "squared", "a"),
+        ("swish", "squared", "b"),
+        ("snake", "huber", "a"),
+        ("celu", "squared", "a"),
+        ("max(h, a*h)", "squared", "a"),
+        ("sigmoid(a*h)", "cross_entropy", "a"),
+        ("exp(h/a)/sum(exp(h/a))", "cross_entropy", "a"),
+    ],
+)
+def test_parameter_gradients_of_either_sign(activation, loss, name):
+    module = derive.load(derive.delta_rule(activation, loss, {name: 0.5}))
+    w, x, t = data()
+    for value in (0.5, 3.0, -0.8):
+        at = np.array([value])
+        (expected,) = differences(lambda p: module.loss(w, x, t, **{name: p[0]}), at)
+        found = module.parameter_gradient(w, x, t, **{name: value})
+        assert found == {name: pytest.approx(expected, rel=1e-6)}
+
+
+def test_online_logistic_regression_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 5))
+    t = (x @ rng.normal(size=5) + rng.normal(size=200) > 0.5).astype(float)
+    plain = {"penalty": None, "learning_rate": "constant", "shuffle": False, "tol": None}
+    peer = SGDClassifier("log_loss", eta0=0.05, max_iter=3, **plain).fit(x, t)
+    module = derive.load(derive.delta_rule("logistic", "cross_entropy"))
+    w = module.train(np.zeros(6), x, t, 0.05, epochs=3, bias=True)
+    np.testing.assert_allclose(w, [*peer.intercept_, *peer.coef_[0]], rtol=0, atol=1e-9)

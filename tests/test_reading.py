@@ -1,0 +1,196 @@
+import random
+import threading
+import time
+
+import numpy as np
+import oracle
+import pytest
+import sympy as sp
+
+import derive
+from derive.formula import catalogue, exact
+from derive.formula.functions import FUNCTIONS
+from derive.formula.limits import bounded
+from derive.formula.printing import to_text
+from derive.formula.reading import read_activation, read_loss, same_in_catalogue
+from derive.formula.symbols import h
+
+INPUTS = np.random.default_rng(0).uniform(-7, 7, 25)
+
+
+def read(text, **params):
+    return to_text(read_activation(text, params).formula)
+
+
+@pytest.mark.parametrize("case", oracle.cases("spellings"), ids=lambda case: case["typed"])
+def test_spellings(case):
+    reading = read_activation(case["typed"])
+    found = exact.values(reading.formula, {h: INPUTS, **reading.parameters})
+    np.testing.assert_allclose(found, oracle.value_and_slope(case["means"], INPUTS)[0], rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("logistc", "did you mean 'logistic'"),
+        ("sigmod(h)", "did you mean 'sigmoid'"),
+        ("2*logistc", "did you mean 'logistic'"),
+        ("1/(1+exp(-h)", "parentheses"),
+        ("h)", "parentheses"),
+        ("", "empty"),
+        ("1/2h", r"ambiguous: write \(1/2\)\*h or 1/\(2\*h\)"),
+        ("e^2x", "ambiguous"),
+        ("x^1/2", "ambiguous"),
+        ("sin x/2", "ambiguous"),
+        ("1+x2", "ambiguous"),
+        ("clamp(x, 0)", "ambiguous"),
+        ("1,5*x", "decimals with a point"),
+        ("x+h", "variable"),
+        ("3", "constant"),
+        ("h-h", "constant"),
+        ("step", "perceptron"),
+        ("1 if h>=0 else 0", "perceptron"),
+        ("sign(h)", "perceptron"),
+        ("floor(h)", "zero"),
+        ("sqrt(-1-h^2)", "real"),
+        ("log(-1)*h", "real"),
+        ("h/0", "zero"),
+        ("len([1,2,3])*h", "len"),
+        ("h.__class__", "no meaning|dot"),
+        ("9^9^9^9*h", "large"),
+        ("exp(exp(exp(99)))*h", "large"),
+        ("exp(1e90*log(2))*h", "large"),
+        ("1e999999999*h", "large"),
+        ("(h^100)^100", "large"),
+        ("mish(" * 12 + "h" + ")" * 12, "large"),
+        ("(" * 300 + "h" + ")" * 300, "deep"),
+        ("-" * 300 + "h", "deep"),
+        ("h+" * 2000 + "h", "long"),
+        ("../up = tanh(h)", "name"),
+        ("class = tanh(h)", "name"),
+        ("f(x) = x^2 = x^3", "differ"),
+        ("h if h > 0", "else"),
+        (r"\frac{x_i}{x_j}", "two units"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_refusals(typed, cause):
+    with pytest.raises(derive.DeriveError, match=cause):
+        derive.delta_rule(typed)
+
+
+def test_an_error_points_at_its_place():
+    with pytest.raises(derive.DeriveError) as refusal:
+        read("1 + sigmod(h)")
+    assert str(refusal.value).splitlines()[1:] == ["  1 + sigmod(h)", "      ^"]
+
+
+def test_text_is_never_evaluated(tmp_path):
+    marker = tmp_path / "made"
+    with pytest.raises(derive.DeriveError):
+        derive.delta_rule(f"__import__('pathlib').Path('{marker}').touch() or h")
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("typed", "params", "reading"),
+    [
+        ("1/(1+e^(-kx))", {}, "1 / (1 + exp(-k * h))"),
+        ("x*h", {"h": 2}, "h_ * h"),
+        (r"f(\alpha, x) = \alpha x", {}, "alpha * h"),
+        ("λ x + w", {"lambda": 1, "w_": 2}, "lambda_ * h + w_"),
+        ("N*S*gamma*z", {}, "N * S * gamma * h"),
+        ("tanh(score)", {}, "tanh(h)"),
+        ("exp(log(x))", {}, "h if h > 0 else nan"),
+        ("x^0.2", {}, "h**0.2"),
+        ("x^(1/5)", {}, "sign(h) * abs(h) ** 0.2"),
+        ("1.0507009873554805*h", {}, "1.0507009873554805 * h"),
+        (r"\sigma(z)_i = \frac{e^{z_i}}{\sum_{j=1}^K e^{z_j}}", {}, "exp(h) / sum(exp(h))"),
+        ("exp(h-max(h))/sum(exp(h-max(h)))", {}, "exp(h) / sum(exp(h))"),
+    ],
+)
+def test_variables_and_parameters(typed, params, reading):
+    assert read(typed, **params) == reading
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [("Leaky-ReLU", "leaky_relu"), ("My-Unit = tanh(h)", "my_unit"), ("relu = h^2", "relu")],
+)
+def test_names(typed, name):
+    assert read_activation(typed).name == name
+
+
+def test_an_unnamed_formula_is_named_by_what_it_is():
+    first, second, other = map(read_activation, ("y = 1/(1+e^-x)", "σ(u) = 1/(1+exp(-u))", "h^3"))
+    assert first.name == second.name != other.name
+    assert (same_in_catalogue(first), same_in_catalogue(other)) == ("logistic", None)
+
+
+@pytest.mark.parametrize("typed", [r"\frac{1}{2}(\hat{y}-y)^2", "E = sum((t_j - y_j)^2)/2"])
+def test_losses_as_papers_write_them(typed):
+    assert sp.expand(read_loss(typed).formula - read_loss("squared").formula) == 0
+
+
+def test_a_sympy_expression_is_read_like_text():
+    u, k = sp.symbols("u k")
+    rule = derive.delta_rule(sp.Piecewise((u, u > 0), (k * (sp.E**u - 1), True)), params={"k": 0.1})
+    assert to_text(rule.output_form) == "1 if y > 0 else y + k"
+
+
+def test_every_printed_formula_reads_back():
+    rng = random.Random(0)
+    typed = [entry.formula for entry in catalogue.ACTIVATIONS]
+    typed += [f"h + {oracle.random_formula(rng, 3)}" for _ in range(40)]
+    for text in typed:
+        first = read_activation(f"f(h) = {text}")
+        second = read_activation(f"f(h) = {to_text(first.formula)}")
+        point = {h: INPUTS, **dict.fromkeys(first.parameters, 0.75)}
+        assert exact.agree(*exact.table([first.formula, second.formula], point)), text
+
+
+@pytest.mark.parametrize("entry", [f for f in FUNCTIONS.values() if f.slope], ids=lambda f: f.name)
+def test_the_table_agrees_with_sympy(entry):
+    at = {h: 1.3 if entry.name == "acosh" else 0.3}
+    call = entry.build(h)
+    assert exact.value(call, at) == pytest.approx(float(call.subs(at)), rel=1e-14)
+    nearby = [float(call.subs(h, at[h] + step)) for step in (1e-6, -1e-6)]
+    assert exact.value(entry.slope(h), at) == pytest.approx((nearby[0] - nearby[1]) / 2e-6, 1e-7)
+    if entry.inverse:
+        assert exact.value(entry.inverse(call), at) == pytest.approx(at[h])
+
+
+def test_mangled_input_is_read_or_refused():
+    rng = random.Random(1)
+    texts = [case["typed"] for case in oracle.cases("spellings")]
+    refused = 0
+    for _ in range(1500):
+        text, donor = rng.choice(texts), rng.choice(texts)
+        start, other = rng.randrange(len(text)), rng.randrange(len(donor))
+        mangled = (
+            text[:start]
+            + donor[other : other + rng.randrange(6)]
+            + text[start + rng.randrange(3) :]
+        )
+        try:
+            to_text(read_activation(mangled).formula)
+        except derive.DeriveError:
+            refused += 1
+    assert 500 < refused < 1400
+
+
+def test_the_clock_stops_work_in_any_thread():
+    messages = []
+
+    def work():
+        try:
+            with bounded(0.05):
+                for _ in range(3000):
+                    time.sleep(0.01)
+        except derive.DeriveError as refusal:
+            messages.append(str(refusal))
+
+    worker = threading.Thread(target=work)
+    worker.start()
+    worker.join()
+    assert messages == ["the formula is too complex: no result in 0.05 s"]
