@@ -190,6 +190,7 @@ def test_worked_updates_match_published_ones():
         ("relu", {"w": [0.1, -0.3], "x": [3, 1], "t": 1}, "The gradient is 0 here"),
         ("sinc", {"w": [0], "x": [1], "t": 0}, "y = 1 output"),
         ("log(h)", {"w": [1], "x": [1], "t": -9, "lr": 1}, "the step was too long"),
+        ("logistic", {"w": [800], "x": [1], "t": 0, "loss": "cross_entropy"}, "−0.1 799.9"),
         ("step", {"w": [-0.2], "x": [1], "t": 1, "lr": 0.5}, "was 0.5, and is now 0"),
     ],
 )
@@ -205,7 +206,7 @@ def test_softmax_numbers_hold_for_targets_that_do_not_sum_to_one():
 @pytest.mark.parametrize(
     ("activation", "options", "cause"),
     [
-        ("tanh", {"w": [1]}, "x and t not given"),
+        ("tanh", {"w": [1]}, "missing: x, t"),
         ("tanh", {"w": [1, 2, 3], "x": [1], "t": 0}, "3 weights"),
         ("tanh", {"w": [[1], [2, 3]], "x": [1], "t": 0}, "rows of equal length"),
         ("tanh", {"w": [1], "x": [1], "t": [0, 1]}, "one target for each"),

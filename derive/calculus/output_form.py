@@ -159,7 +159,7 @@ def mixed_form(shape: Shape, defaults: Point) -> sp.Expr:
     for slope in (branch.slope, branch.derivation.result):
         for form in partial_eliminations(slope, branch.formula, y):
             forms += rearrangements(form)
-    safe = (form for form in forms if _divisors(form) <= _divisors(branch.slope + branch.formula))
+    safe = (form for form in forms if divisors(form) <= divisors(branch.slope + branch.formula))
     point = sampling.generic(defaults)
     return next((f for f in sorted(safe, key=_length) if _holds(f, branch, point)), branch.slope)
 
@@ -168,7 +168,7 @@ def _length(form: sp.Expr) -> tuple[int, int]:
     return size(form), form.count(h)
 
 
-def _divisors(expression: sp.Expr) -> set[sp.Expr]:
+def divisors(expression: sp.Expr) -> set[sp.Expr]:
     return {power.base for power in expression.atoms(sp.Pow) if power.exp.is_negative}
 
 

@@ -12,7 +12,7 @@ from derive.formula.functions import BY_SPELLING
 from derive.formula.heading import sides_of
 from derive.formula.parser import parse
 from derive.formula.special import Total
-from derive.formula.symbols import code_name, h, real_symbol, t, x, y
+from derive.formula.symbols import h, real_symbol, sorted_symbols, t, x, y
 from derive.formula.tokens import Token, tokenize
 from derive.formula.words import Vocabulary
 
@@ -30,12 +30,15 @@ _NAMES = {
 _MEANINGS = {name: symbol for symbol, names in _NAMES.items() for name in names.split()}
 _SUBSCRIPTS = (*INDICES, *(first + second for first in INDICES for second in INDICES))
 _SLOPES = ("g'", "f'", "phi'", "sigma'", "sigmoid'")
-# The same length as what they replace, so that a refusal points at the right place.
-_RESPELLINGS = (
-    (r"∇", "∂"),
-    (r"ᵀ|\^\{?(?:T|\\top|\\mathsf\{T\})\}?", "*"),
-    (r"(?<=w)\s*<-|(?<=w_\w)\s*<-|(?<=w_\w\w)\s*<-", "="),
-)
+_TRANSPOSE = r"ᵀ|(?<=w)\^(?:T|\\top|\{(?:T|\\top)\})"
+
+
+class _Slope(sp.Function):
+    """g', kept whole until we have seen whether the answer leans on it."""
+
+    nargs = 1
+    is_real = True
+    is_number = False
 
 
 @dataclass(frozen=True)
@@ -49,45 +52,44 @@ class Answer:
 
 
 def read_answer(text: str, rule: DeltaRule, part: str | None) -> Answer:
-    for pattern, sign in _RESPELLINGS:
-        text = re.sub(pattern, lambda found: sign.ljust(len(found[0])), text)  # noqa: B023
+    text = _respelt(text)
     *left, right = sides_of(text, tokenize(text))
     told = part or (_part_told(left[0]) if left else None)
-    meanings = _meanings(rule, told)
-    quoted: list[sp.Expr] = []
-
-    def slope(argument: sp.Expr = h) -> sp.Expr:
-        quoted.append(argument)
-        return rule.derivative.xreplace({h: argument})
-
-    functions: dict[str, Callable[..., sp.Expr]] = {}
-    if rule.shape:
-        names = {"g", "f", "phi", rule.activation.name} - {*rule.parameters, *BY_SPELLING}
-        functions = dict.fromkeys(names, lambda argument: rule.formula.xreplace({h: argument}))
-        functions |= dict.fromkeys((*_SLOPES, f"{rule.activation.name}'"), slope)
-    declared = {*meanings, *(name for name in functions if name.endswith("'"))}
-    read = parse(text, Vocabulary(frozenset(declared), functions), right)
-    typed = {symbol.name: symbol for symbol in read.free_symbols}
-    if "y_hat" in {name[:5] for name in typed} and not any(meanings.get(n) == t for n in typed):
-        meanings |= {
-            n: t for n, meant in meanings.items() if meant == y and n[:5] != "y_hat" and n[0] == "y"
-        }
-    meanings |= {name: slope() for name in typed if name in functions and name.endswith("'")}
-    meanings |= {
-        name: real_symbol(code_name(name))
-        for name in typed
-        if name not in meanings and code_name(name) in rule.parameters
-    }
-    strangers = sorted(name for name in typed if name not in meanings)
-    if told == "update" and len(strangers) == 1 and rate not in map(meanings.get, typed):
-        meanings[strangers.pop()] = rate
-    expression = read.xreplace({s: meanings[name] for name, s in typed.items() if name in meanings})
+    meanings, functions = _meanings(rule, told), _functions(rule)
+    meanings |= {name: _Slope(h) for name in functions if name.endswith("'")}
+    read = parse(text, Vocabulary(frozenset(meanings), functions), right)
+    typed = {symbol.name: meanings.get(symbol.name) for symbol in sorted_symbols(read)}
+    if t not in typed.values() and any(name.startswith("y_hat") for name in typed):
+        typed |= {name: t for name in typed if re.fullmatch(r"y(_?\w)?", name)}  # ŷ and y
+    strangers = [name for name, meant in typed.items() if meant is None]
+    if told == "update" and len(strangers) == 1 and rate not in typed.values():
+        typed[strangers.pop()] = rate
+    read = read.xreplace(
+        {real_symbol(name): meant for name, meant in typed.items() if meant is not None}
+    )
+    expression = read.replace(_Slope, lambda argument: rule.derivative.xreplace({h: argument}))
     expression = expression.xreplace({Total(w * x): h})
     if told == "derivative" and not expression.has(h):
         expression = expression.xreplace({x: h})  # as in σ(x)(1 − σ(x))
-    if left and [token.text for token in left[-1][-2:-1]] == ["-"]:  # w -= ...
+    if left and left[-1][-2].text == "-":  # w -= ...
         expression = -expression
-    return Answer(expression, told, bool(quoted), tuple(strangers))
+    return Answer(expression, told, read.has(_Slope), tuple(strangers))
+
+
+def _respelt(text: str) -> str:
+    """At the same length, so that a refusal points at the right place."""
+    text = text.replace("∇", "∂")
+    text = re.sub(_TRANSPOSE, lambda found: "*".ljust(len(found[0])), text)
+    return re.sub(r"^(\s*w[\w{}]*\s*)<-", r"\1= ", text)
+
+
+def _functions(rule: DeltaRule) -> dict[str, Callable[..., sp.Expr]]:
+    """The activation and its slope, under the names that courses give them."""
+    if not rule.shape:
+        return {}
+    names = {"g", "f", "phi", rule.activation.name} - {*rule.parameters, *BY_SPELLING}
+    functions = dict.fromkeys(names, lambda argument: rule.formula.xreplace({h: argument}))
+    return functions | dict.fromkeys((*_SLOPES, f"{rule.activation.name}'"), _Slope)
 
 
 def _part_told(left: list[Token]) -> str | None:

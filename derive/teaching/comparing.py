@@ -57,11 +57,13 @@ class Sampler:
 
 
 def sampler_for(rule: DeltaRule, parameters: Point) -> Sampler:
-    """Inputs on every branch and far along the line, with targets near and far on both sides."""
+    """Inputs on every branch, beside its ends and far out, with targets near and far."""
     assert rule.shape
     ends = [branch.ends(parameters) for branch in rule.shape.branches]
     typical = [sampling.typical(*pair) for pair in ends if pair[0] < pair[1]]
-    inputs = np.concatenate([*typical, sampling.LINE[np.abs(sampling.LINE) < 40][::4]])
+    places = [end for pair in ends for end in pair if np.isfinite(end)]
+    beside = np.add.outer(places, [-0.013, 0.017]).ravel()
+    inputs = np.concatenate([*typical, beside, sampling.LINE[np.abs(sampling.LINE) < 40][::4]])
     outputs, slopes = exact.table([rule.formula, rule.derivative], {**parameters, h: inputs})
     # Once y has saturated, no precision recovers the slope from it.
     is_kept = np.abs(slopes) > 1e-100

@@ -103,7 +103,7 @@ def _drawn(count: int, rng: random.Random, notation: str) -> list[Problem]:
         example = _example(rng, rule) if level.task == "numbers" else None
         options = {"slope": " --part derivative"}.get(level.task, "")
         options += f" --loss {level.loss}" * (not neuron.is_least_squares)
-        command = f"derive grade '{formula}' 'ANSWER'{options}"
+        command = f'derive grade "{formula}" "ANSWER"{options}'  # LaTeX curls single quotes
         problems.append(Problem(level.task, neuron, rule, example, command))
     return problems
 
@@ -206,6 +206,8 @@ def _write_solution(writer: Writer, problem: Problem) -> None:
     else:
         writer.say("Differentiate the activation.")
         write_slope(writer, neuron)
+        if rule.output:
+            writer.say("Now bring in the output {y}.", y=Y)
         write_rewriting(writer, neuron, rule)
     if problem.task != "slope":
         if update.cancels(rule):

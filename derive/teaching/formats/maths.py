@@ -21,7 +21,7 @@ from derive.teaching.terms import DOT, ONE, factors, length, signed_terms
 
 Case = tuple[Node, Node | None]  # a value and its condition; None is "otherwise"
 
-_NAME = re.compile(r"([A-Za-z]*)_?(.*?)(_?)")
+_NAME = re.compile(r"([A-Za-z]*)(?:_(?=.))?(.*?)(_?)")
 _OPPOSITES = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt"}
 _RESERVED = tuple("hytxw")
 _POWER_ON_NAME = ("sin", "cos", "tan", "cot", "sinh", "cosh", "tanh", "sech")

@@ -35,7 +35,7 @@ class Example:
         inputs = [Fraction(repr(value)) for value in self.inputs.tolist()]
         rows = (zip(row, inputs, strict=True) for row in self.weights.tolist())
         sums = (sum((Fraction(repr(w)) * x for w, x in row), Fraction()) for row in rows)
-        return np.array([float(value) if abs(value) < 1e300 else math.nan for value in sums])
+        return np.array([float(value) if abs(value) < 1e300 else math.inf for value in sums])
 
 
 def example_from(w: Any, x: Any, t: Any, lr: Any, is_layer: bool) -> Example | None:
@@ -44,7 +44,7 @@ def example_from(w: Any, x: Any, t: Any, lr: Any, is_layer: bool) -> Example | N
     if missing := [name for name, value in given.items() if value is None]:
         if len(missing) == len(given) and lr is None:
             return None
-        raise DeriveError(f"a worked update needs w, x and t; {' and '.join(missing)} not given")
+        raise DeriveError(f"a worked update needs w, x and t; missing: {', '.join(missing)}")
     weights = np.atleast_2d(_numbers("w", w, 2))
     inputs, targets = np.atleast_1d(_numbers("x", x, 1)), np.atleast_1d(_numbers("t", t, 1))
     rate = float(_numbers("lr", _RATE if lr is None else lr, 0))
@@ -142,6 +142,9 @@ class Learner:
             by_output = self.of_output(slope_of(pieces(loss, y), y), inputs, targets)
             with np.errstate(all="ignore"):
                 deltas = by_output * self.curve(slope_of(self.tree, h), inputs)
+            if np.isnan(deltas).any():  # saturated, so one factor overflowed
+                cancelled = self.of_output(self.rule.delta, inputs, targets)
+                deltas = np.where(np.isnan(deltas), cancelled, deltas)
         outputs = self.curve(self.tree, inputs)
         return State(example, inputs, outputs, self.of_output(loss, inputs, targets), deltas)
 

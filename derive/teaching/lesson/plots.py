@@ -20,7 +20,7 @@ from derive.teaching.writer import Writer, prose
 
 _SAMPLES = 160
 _STEPS = 8
-_RATES = [digit * 10.0**power for power in range(2, -5, -1) for digit in (5, 2, 1)]
+_RATES = [digit * 10.0**power for power in range(2, -9, -1) for digit in (5, 2, 1)]
 
 
 def _grids(low: float, high: float, breaks: Sequence[float]) -> list[Floats]:

@@ -8,11 +8,11 @@ import sympy as sp
 from derive.calculus.algebra import factored, shortest
 from derive.calculus.differentiate import top_and_bottom
 from derive.calculus.inversion import Equality, eliminations, partial_eliminations
-from derive.calculus.output_form import BranchForm
+from derive.calculus.output_form import BranchForm, divisors
 from derive.calculus.rule import DeltaRule
 from derive.calculus.tidying import rearrangements
 from derive.formula.functions import function_of
-from derive.formula.layout import layout
+from derive.formula.layout import layout, size
 from derive.formula.symbols import h, y
 from derive.formula.tree import Node
 from derive.teaching import terms
@@ -166,8 +166,14 @@ def _write_without_form(writer: Writer, neuron: Neuron, rule: DeltaRule) -> None
         )  # fmt: skip
     if rule.slope_form.has(y):
         (branch,) = rule.shape.branches
-        halfway = (f for f in partial_eliminations(branch.slope, branch.formula, y) if f.has(y))
+        ways = [
+            (slope, form)
+            for slope in (branch.slope, branch.derivation.result)
+            for form in partial_eliminations(slope, branch.formula, y)
+            if form.has(y)
+        ]
+        start, halfway = min(ways, key=lambda way: (len(divisors(way[1])), size(way[1])))
         since = prose("since {fact}", fact=equals(Y, layout(branch.formula)))
-        moves = [(layout(branch.slope), ()), (layout(next(halfway, rule.slope_form)), since)]
+        moves = [(layout(start), ()), (layout(halfway), since)]
         writer.say("The output still shortens it:")
         writer.chain(neuron.along(), _SLOPE, finished(moves, layout(rule.slope_form)))
