@@ -69,13 +69,13 @@ def references(
     for dtype in _WIDTHS:
         samples = sample(point, places_of(trees), None, seed, is_search=False).rounded(dtype)
         value, slope = truths(trees, samples)
+        slope.values[np.isnan(value.values)] = np.nan  # 1/h is real where log(h) is not
         yield dtype, samples.columns[h], value, slope
 
 
 def _of_units(module: Any, rule: DeltaRule, point: Point) -> Iterator[_Measurement]:
     keywords = {str(symbol): value for symbol, value in point.items()}
     for dtype, inputs, value, slope in references(rule, point, _SEED):
-        slope.values[np.isnan(value.values)] = np.nan  # 1/h is real where log(h) is not
         paired = module.value_and_derivative(inputs.astype(dtype), **keywords)
         alone = module.activation(inputs.astype(dtype), **keywords)
         errors = np.maximum(value.errors(alone, dtype), value.errors(paired[0], dtype))
