@@ -105,7 +105,8 @@ def jacobian_of(formula: sp.Expr, point: Point) -> Jacobian:
 
     def in_output(expression: sp.Expr) -> sp.Expr:
         plain = expression.xreplace({total: symbol for symbol, total in sums.items()})
-        ways = [] if plain.has(Total) else list(eliminations(plain, hidden, y))
+        # In a condition, SymPy would lift the cases of a substituted sum out of it.
+        ways = [] if plain.has(Total, sp.Piecewise) else list(eliminations(plain, hidden, y))
         forms = [form for way in ways for form in rearrangements(way.result)]
         valid = (form for form in forms if _equal(form.xreplace(sums), expression, formula, point))
         return next((shortest(first, *valid) for first in valid), plain)
