@@ -77,7 +77,7 @@ class LatexMaths(Maths):
         subject, strength = self.printed(of)
         if strength < POWER and of.op != "over":
             subject = self.bracketed(subject, "[ ]")
-        return rf"\frac{{{sign.strip()}}}{{{below}}} {subject}", PRODUCT
+        return rf"\frac{{{sign.strip()}}}{{{below}}} \, {subject}", PRODUCT
 
     def construct(self, tree: Node) -> Printed | None:
         first = tree.args[0] if tree.args else tree

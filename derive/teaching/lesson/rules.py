@@ -136,7 +136,9 @@ class _Replay:
         assert slope
         if is_chained:
             outer = terms.replaced(layout(slope(real_symbol("h"))), {symbol("h"): U})
-            law = _law(node(name, U), terms.product(outer, _DU))
+            is_reciprocal = outer.op == "div" and outer.args[0] is ONE
+            chained = div(_DU, outer.args[1]) if is_reciprocal else terms.product(outer, _DU)
+            law = _law(node(name, U), chained)
             self.because("chain rule: {law}", law=law)
         else:
             self.because("derivative of {name}", name=_FUNCTION_NAMES.get(name, name))
