@@ -5,7 +5,7 @@ cancels and factors in microseconds. Work is bounded by the number of terms, nev
 """
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any
 
 import sympy as sp
@@ -14,6 +14,7 @@ from flint import fmpq, fmpq_mpoly_ctx
 from derive.formula import exact
 from derive.formula.functions import with_args
 from derive.formula.layout import size
+from derive.formula.symbols import h
 
 Polynomial = Any
 Ratio = tuple[Polynomial, Polynomial]
@@ -262,27 +263,38 @@ def multiplied_out(expression: sp.Expr) -> sp.Expr:
 
 
 def merged_powers(product: sp.Expr) -> sp.Expr:
-    """b**m * b**n as b**(m + n), exponentials included."""
+    """b**m * b**n as b**(m + n), exponentials included, and likewise h * (h/s)**n."""
     if not product.is_Mul:
         return product
+    roots = [f.base for f in product.args if f.is_Pow and not f.exp.is_Integer]
     exponents: dict[sp.Expr, sp.Expr] = {}
+    scales = []
     for factor in product.args:
         base, exponent = factor.args if factor.is_Pow else factor.as_base_exp()
         if factor.is_Rational:
             base, exponent = factor, sp.S.One
-        if exponent.is_Integer and any(f.is_Pow and f.base == -base for f in product.args):
-            exponents[sp.S.NegativeOne] = exponents.get(sp.S.NegativeOne, 0) + exponent
-            base = -base
+        elif exponent.is_Integer and base not in roots:
+            ratios = ((root, -1 if root == -base else base / root) for root in roots)
+            for root, ratio in ratios:
+                if ratio == -1 or (base == h and not ratio.has(h)):
+                    scales.append(ratio**exponent)
+                    base = root
+                    break
         exponents[base] = exponents.get(base, 0) + exponent
-    return sp.Mul(*(base**exponent for base, exponent in exponents.items()))
+    return sp.Mul(*scales, *(base**exponent for base, exponent in exponents.items()))
 
 
 def everywhere(expression: sp.Expr, change: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
     """`change` applied to every part that is an expression, innermost first."""
-    if not expression.args:
-        return expression
-    rebuilt = with_args(expression, [everywhere(arg, change) for arg in expression.args])
-    return change(rebuilt) if isinstance(rebuilt, sp.Expr) and rebuilt.args else rebuilt
+
+    @cache
+    def visit(part: sp.Basic) -> sp.Basic:
+        if not part.args:
+            return part
+        rebuilt = with_args(part, [visit(arg) for arg in part.args])
+        return change(rebuilt) if isinstance(rebuilt, sp.Expr) and rebuilt.args else rebuilt
+
+    return visit(expression)
 
 
 def factors_of(product: sp.Expr) -> tuple[sp.Expr, ...]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from derive.calculus.algebra import Ring, TooLarge, factored, linear_parts
-from derive.formula.functions import function_of, unfold
+from derive.formula.functions import function_of, odd_root, unfold
 from derive.formula.layout import size
 from derive.formula.symbols import h
 
@@ -59,7 +59,8 @@ def _undone(left: sp.Expr, right: sp.Expr) -> list[Equality]:
         root = right ** (1 / left.exp)
         negative = -root if left.exp.is_even else -((-right) ** (1 / left.exp))
         has_negative = left.exp.is_Integer and left.exp != -1
-        return [(left.base, value) for value in [root, negative][: 1 + has_negative]]
+        odd = [odd_root(right, 1 / left.exp)] if has_negative and left.exp.is_odd else []
+        return [(left.base, value) for value in [root, negative][: 1 + has_negative] + odd]
     elif left.is_Pow and not left.base.has(h):
         return [(left.exp, sp.log(right) / sp.log(left.base))]
     elif (entry := function_of(left)) and entry.inverse:

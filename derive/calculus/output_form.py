@@ -53,7 +53,7 @@ def find_output_form(shape: Shape, defaults: Point) -> OutputForm | None:
         if (branch_form := _branch_form(branch, point)) is None:
             return None
         found.append(branch_form)
-    for form in sorted(_whole_forms(found, point), key=size):
+    for form in sorted(_whole_forms(found, shape, point), key=size):
         if all(_holds(form, b, at) for b in shape.branches for at in _distinct(point, defaults)):
             return OutputForm(form, tuple(found))
     return None
@@ -109,7 +109,7 @@ def _branch_form(branch: Branch, point: Point) -> BranchForm | None:
     return BranchForm(branch, candidates[verified[0]], verified[0]) if verified else None
 
 
-def _whole_forms(found: list[BranchForm], point: Point) -> list[sp.Expr]:
+def _whole_forms(found: list[BranchForm], shape: Shape, point: Point) -> list[sp.Expr]:
     """Candidates for one formula over the whole range of y."""
 
     def middle(part: BranchForm) -> float:
@@ -123,7 +123,7 @@ def _whole_forms(found: list[BranchForm], point: Point) -> list[sp.Expr]:
         spans.append(Span(upper.form, bound, upper.branch.slope == 0))
     sloping = [span for span in spans if span.formula != 0]
     forms = [joined(sloping, y, point), joined(spans, y, point)]
-    if len(sloping) == 2 and not point:
+    if len(sloping) == 2 and not point and not any(joint.is_jump for joint in shape.joints):
         lower_form, upper_form = (span.formula for span in sloping)
         centre = sloping[1].low
         forms += [sp.Min(lower_form, upper_form), sp.Max(lower_form, upper_form)]

@@ -66,7 +66,7 @@ def _split(
     if next(splits) >= MAX_PIECES:
         raise DeriveError(f"the formula has too many pieces: the limit is {MAX_PIECES}")
     below, above = (_grow(expression, variable, {**known, switch: s}, splits) for s in (-1, 1))
-    is_continuous = not expression.has(sp.sign, sp.Piecewise)
+    is_continuous = switch.has(variable) and not expression.has(sp.sign, sp.Piecewise)
     at = sp.nan if is_continuous else _grow(expression, variable, {**known, switch: 0}, splits)
     root = root_of(switch, variable)
     if is_continuous or (at is sp.nan and at not in (below, above)):  # or a hole between cases
@@ -95,16 +95,20 @@ def _first_corner(part: sp.Basic) -> sp.Basic | None:
     for operand in (part.args[0].cond,) if isinstance(part, sp.Piecewise) else part.args:
         if (corner := _first_corner(operand)) is not None:
             return corner
-    return (
-        part if part.is_Relational or isinstance(part, sp.Abs | sp.sign | sp.Max | sp.Min) else None
-    )
+    is_corner = part.is_Relational or isinstance(part, sp.Abs | sp.sign | sp.Max | sp.Min)
+    return part if is_corner or (part.is_Pow and part.base == 0) else None
 
 
 def _gap(corner: sp.Basic) -> sp.Expr:
+    """What the corner's value depends on the sign of."""
+    if corner.is_Pow:
+        return corner.exp
     return corner.args[0] - corner.args[1] if corner.args[1:] else corner.args[0]
 
 
 def _resolved(corner: sp.Basic, sign: int) -> sp.Basic:
+    if corner.is_Pow:
+        return corner.base**sign
     if corner.is_Relational:
         return corner.func(sign, 0)
     if isinstance(corner, sp.sign):

@@ -126,6 +126,8 @@ def rule_for(activation: Reading, loss: Reading) -> DeltaRule:
     defaults = sampling.reference_point({**activation.parameters, **loss.parameters})
     own = {s: value for s, value in defaults.items() if activation.formula.has(s)}
     chain = chain_for(loss.formula)
+    if chain.loss_derivation.result == 0:
+        raise DeriveError("the loss has a slope of zero wherever it has one, so nothing is learnt")
     shape = jacobian = output = None
     if activation.formula.has(Total):
         inside = _inside(activation.formula, _SMALL_LAYER, defaults)
@@ -156,7 +158,7 @@ def _shape(formula: sp.Expr, defaults: Point) -> Shape:
     tree = pieces(formula, h)
     shape = shape_of(formula, tree, defaults)
     inputs = [sampling.between(*b.ends(sampling.generic(defaults))) for b in shape.branches]
-    line = np.concatenate([[1.0], *inputs])
+    line = np.concatenate([[1.0, 1e-30, 1e-90], *inputs])
     outputs = exact.values(tree, {**defaults, h: line})
     # Not at the defaults: a*h with a = 0 is flat, yet it can learn.
     slopes = exact.values(slope_of(tree, h), {**sampling.generic(defaults), h: line})

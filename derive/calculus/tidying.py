@@ -1,6 +1,6 @@
 """Other ways to write one expression, from which the shortest is shown."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 
 import sympy as sp
@@ -22,6 +22,15 @@ from derive.formula.special import sigmoid, softplus
 from derive.formula.symbols import real_symbol
 
 _LARGEST = 150  # operations; beyond this, tidying helps no reader
+_SQUARES: dict[type, Callable[[sp.Expr], sp.Expr]] = {
+    sp.tan: lambda u: sp.cos(u) ** -2 - 1,
+    sp.cot: lambda u: sp.sin(u) ** -2 - 1,
+    sp.sin: lambda u: 1 - sp.cos(u) ** 2,
+    sp.cos: lambda u: 1 - sp.sin(u) ** 2,
+    sp.tanh: lambda u: 1 - sp.cosh(u) ** -2,
+    sp.sinh: lambda u: sp.cosh(u) ** 2 - 1,
+    sp.cosh: lambda u: sp.sinh(u) ** 2 + 1,
+}
 _UNFOLDED = (sigmoid, softplus, sp.sech)
 
 
@@ -60,10 +69,17 @@ def local_forms(expression: sp.Expr, variable: sp.Symbol, point: Point) -> Itera
     """Forms that take each sign to be what it is at the point. The caller must verify them."""
     if size(expression) > _LARGEST:
         return
+    expression = expression.xreplace({sign**2: sp.S.One for sign in expression.atoms(sp.sign)})
     plain = unfold(expression, *_UNFOLDED)
     opened = everywhere(plain, lambda part: _opened(part, point))
     by_sines = _by_sines(opened)
-    others = (by_sines, _by_double_angles(by_sines), _by_hyperbolics(opened))
+    reopened = everywhere(_by_sines(plain), lambda part: _opened(part, point))
+    others = (
+        by_sines,
+        reopened,
+        _by_double_angles(unfold(by_sines, sp.tan, sp.cot)),
+        _by_hyperbolics(opened),
+    )
     for start in dict.fromkeys((expression, plain, opened, *others)):
         hidden, constants = _hide_constants(start, variable)
         forms = [*rearrangements(start), factored(start, split=True)]
@@ -85,12 +101,12 @@ def _hide_constants(
 
 
 def _by_sines(expression: sp.Expr) -> sp.Expr:
-    """1 + tan**2 as 1/cos**2, and its relatives."""
+    """1 + tan**2 as 1/cos**2, 1 - sin**2 as cos**2, and their relatives."""
 
     def change(part: sp.Expr) -> sp.Expr:
-        for tangent in sp.ordered(part.atoms(sp.tan, sp.cot)) if part.is_Add else ():
-            base = (sp.cos if isinstance(tangent, sp.tan) else sp.sin)(tangent.args[0])
-            part = factored(part.xreplace({tangent**2: base**-2 - 1}))
+        for wave in sp.ordered(part.atoms(*_SQUARES)) if part.is_Add else ():
+            other = factored(part.xreplace({wave**2: _SQUARES[wave.func](wave.args[0])}))
+            part = other if not other.has(sp.Add) or size(other) <= size(part) else part
         return part
 
     return everywhere(expression, change)
@@ -101,7 +117,8 @@ def _by_double_angles(expression: sp.Expr) -> sp.Expr:
     for wave in expression.atoms(sp.sin, sp.cos):
         sign = 1 if isinstance(wave, sp.cos) else -1
         squares[wave**2] = (1 + sign * sp.cos(2 * wave.args[0])) / 2
-    return expression.xreplace(squares)
+    products = {sp.sin(w.args[0]) * w: sp.sin(2 * w.args[0]) / 2 for w in expression.atoms(sp.cos)}
+    return expression.subs(products).xreplace(squares)
 
 
 def _by_hyperbolics(expression: sp.Expr) -> sp.Expr:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from derive.calculus import sampling
 from derive.calculus.rule import DeltaRule
@@ -132,11 +133,16 @@ def _differences(function: Callable[[Floats], float], at: Floats) -> tuple[Float
     return result, noise
 
 
+@lru_cache(maxsize=1)
+def _at_shifted(formula: sp.Expr) -> sp.Expr:
+    return formula.xreplace({h: _SHIFTED})
+
+
 def _exact_differences(rule: DeltaRule, layer: Floats, targets: Floats) -> Floats:
     """dE/dh from the formulas as typed, in high precision, using nothing that was derived."""
     step = Fraction(1, 2**80)
     change = rule.loss.formula.xreplace({y: _MOVED}) - rule.loss.formula
-    definitions = {y: rule.formula, _MOVED: rule.formula.xreplace({h: _SHIFTED})}
+    definitions = {y: rule.formula, _MOVED: _at_shifted(rule.formula)}
     result = []
     for unit in range(len(layer)):
         shifted = [Fraction(value) + step * (k == unit) for k, value in enumerate(layer)]

@@ -66,8 +66,11 @@ def _clipped(call: Call, clip: Function) -> sp.Expr:
     for place, names in enumerate(_BOUNDS, start=1):
         for name in names:
             given[place] = call.keywords.pop(name, given[place])
+    given = [None if value in (sp.oo, -sp.oo) else value for value in given]
     call.positional = [value for value in given if value is not None]
-    call.numbers(2, 3)
+    call.numbers(1, 3)
+    if given[0] is None:
+        raise Unusable("there is nothing to clip")
     return clip.build(*(value if value is None else as_number(value) for value in given[:3]))
 
 

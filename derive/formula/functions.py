@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import sympy as sp
@@ -111,6 +111,7 @@ FUNCTIONS = {function.name: function for function in (
     _numpy("tan", tan, slope=lambda u: 1 + tan(u) ** 2, inverse=sp.atan,
            definition=lambda u: sin(u) / cos(u)),
     _numpy("cot", sp.cot, numpy=None, slope=lambda u: -1 / sin(u) ** 2,
+           inverse=lambda v: sp.atan(1 / v),
            definition=lambda u: cos(u) / sin(u)),
     _numpy("asin", sp.asin, "arcsin", latex=r"\arcsin", slope=lambda u: 1 / sqrt(1 - u**2),
            inverse=sin, trend=1, domain=lambda u: sp.And(u >= -1, u <= 1)),
@@ -204,6 +205,7 @@ def function_of(expression: sp.Basic) -> Function | None:
     return _BY_CLASS.get(expression.func)
 
 
+@lru_cache(maxsize=4096)
 def unfold(expression: sp.Expr, *only: type) -> sp.Expr:
     """Functions replaced by their definitions: all that have one, or those named."""
     if not expression.args:
@@ -219,6 +221,7 @@ def with_args(expression: sp.Basic, args: list[sp.Basic]) -> sp.Basic:
     return expression if tuple(args) == expression.args else expression.func(*args)
 
 
+@lru_cache(maxsize=4096)
 def requirement(expression: sp.Basic) -> sp.Basic:
     """What the outermost operation needs of its operand in order to be real."""
     if expression.is_Pow and not expression.exp.is_Integer:

@@ -146,8 +146,10 @@ def _product(product: sp.Expr) -> Node:
     for factor in sp.Mul.make_args(rest):
         base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
         if factor.is_Add:
-            coefficient *= _content(factor)
-            above.append(_sum(factor / _content(factor)))
+            is_negative = all(term.could_extract_minus_sign() for term in factor.args)
+            content = _content(factor) * (-1 if is_negative else 1)
+            coefficient *= content
+            above.append(_sum(factor / content))
         elif abs(exponent) == sp.S.Half and (base.is_Integer or base == sp.pi):
             radicand *= base ** (2 * exponent)
         elif exponent.is_Rational and exponent < 0:

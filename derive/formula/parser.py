@@ -37,7 +37,7 @@ def parse(
     if parser.token.kind == "end":
         raise parser.refuse("the formula is empty")
     try:
-        result = as_number(parser.case(parser.formula))
+        result = checked(as_number(parser.case(parser.formula)))
         if parser.ahead(1).kind == "end":
             parser.accept(".", ",", ";")
     except Unusable as cause:

@@ -11,6 +11,7 @@ from derive.formula.functions import BY_SPELLING, Function
 from derive.formula.symbols import GREEK, VARIABLE_NAMES
 
 CONSTANTS = {"e": sp.E, "pi": sp.pi, "PI": sp.pi, "Pi": sp.pi, "True": sp.true, "False": sp.false}
+CONSTANTS |= {"nan": sp.nan, "inf": sp.oo, "infty": sp.oo, "oo": sp.oo}
 LIBRARIES = frozenset(
     "np numpy math torch F nn functional jax jnp lax tf keras K ops activations "  # noqa: SIM905
     "scipy special stats sp sympy self".split()

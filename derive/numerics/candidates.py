@@ -92,7 +92,7 @@ def plain_forms(expression: sp.Expr) -> Iterator[Form]:
     plain = unfold(expression)
     others = [factored(expression, grouped=True), factored(plain, grouped=True), factored(plain)]
     others += [sp.Add(*map(factored, sp.Add.make_args(plain))), multiplied_out(expression)]
-    for start in dict.fromkeys([expression, *others]):
+    for start in dict.fromkeys([expression, *(s for s in others if size(s) <= _LARGEST)]):
         note = "" if start == expression else "Cancelled exactly, before any rounding."
         for form in (Form(spelt_out(start), note), *_ruled(start, None, note)):
             yield form

@@ -28,6 +28,7 @@ from derive.formula.special import erfc, erfcx, log1p
 from derive.formula.symbols import h
 
 _LARGEST = 260  # operations
+_HIGH_POWER = 8  # beyond this, (1 + u)**n magnifies the rounding of 1 + u too much
 
 
 @dataclass
@@ -108,6 +109,9 @@ class Orientation:
             return 1 - erfc(u) if self.is_positive(u) else erfc(-u) - 1
         if isinstance(part, sp.log):
             return self._logarithm(self.cancelled(part.args[0]))
+        is_high = part.is_Pow and part.exp.is_Integer and abs(part.exp) > _HIGH_POWER
+        if is_high and part.base.as_coeff_Add()[0] == 1 and self.is_positive(part.base):
+            return sp.exp(part.exp * log1p(part.base - 1))
         if part.is_Pow and not part.exp.is_Integer and part.base.has(sp.Add, sp.exp):
             base = self.cancelled(part.base)
             if not part.exp.is_Rational:

@@ -14,6 +14,7 @@ import sympy as sp
 from derive.calculus.algebra import Point, linear_parts
 from derive.calculus.switches import switches
 from derive.formula.exact import Floats
+from derive.formula.layout import size
 from derive.formula.symbols import h
 from derive.formula.tree import Node
 from derive.numerics import candidates
@@ -80,7 +81,7 @@ class Search:
         self._scores: dict[Node, tuple[Form, Floats]] = {}
         self._tests: dict[sp.Expr, None] = {}
         self._tried: dict[Stage, Mask] = {}
-        self._add([Form(piece)])
+        self._measure(Form(piece))
 
     @property
     def is_good_as_derived(self) -> bool:
@@ -113,7 +114,8 @@ class Search:
         for form in forms:
             if len(self._scores) > _MAX_FORMS:
                 return
-            if form.expression.has(sp.zoo, sp.I, sp.AccumBounds):
+            is_bloated = size(form.expression) > 4 * size(self._piece) + 80
+            if is_bloated or form.expression.has(sp.zoo, sp.I, sp.AccumBounds):
                 continue
             self._tests |= dict.fromkeys(form.tests)
             if self._measure(form) > LIMIT:
