@@ -40,6 +40,9 @@ def test_the_rule_reads_as_in_a_textbook(activation, loss, gradient):
         ("loglog", "-y * log(y)"),
         ("elu", "1 if y > 0 else y + a"),
         ("atan", "cos(y) ** 2"),
+        ("lecun_tanh", "2 * (1.7159 - y**2 / 1.7159) / 3"),
+        ("1/(1+2^-h)", "log(2) * y * (1 - y)"),
+        ("asin", "1 / cos(y)"),
         ("silu", "y + sigmoid(h) * (1 - y)"),
         ("softmax", "y_j * (delta_jk - y_k)"),
         ("log_softmax", "delta_jk - exp(y_k)"),
@@ -124,6 +127,16 @@ def test_the_domain_is_stated_and_kept(typed, domain, outside):
     rule = derive.delta_rule(typed)
     assert to_text(rule.shape.domain) == domain
     assert np.isnan(derive.load(rule).value_and_derivative(outside)).all()
+
+
+def test_many_kinks():
+    module = derive.load("+".join(f"relu(h-{place})" for place in range(24)))
+    assert module.derivative([-1, 0, 10, 10.5, 30]).tolist() == [0, 0, 10, 11, 24]
+
+
+def test_a_loss_without_a_slope_is_refused():
+    with pytest.raises(derive.DeriveError, match="slope of zero"):
+        derive.delta_rule("tanh", "1 if y*t < 0 else 0")
 
 
 def test_an_unused_case_does_not_restrict_the_domain():

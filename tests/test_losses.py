@@ -63,6 +63,8 @@ def test_every_loss_against_finite_differences(loss):
         ("exp(h/2)/sum(exp(h/2))", "cross_entropy"),
         ("exp(h)/(1+sum(exp(h)))", "cross_entropy"),
         ("h/sum(abs(h))", "squared"),
+        ("tanh(h)/sum(2)", "squared"),
+        ("atan(h)/sum(abs(1 if h > 1 else h))", "squared"),
         ("(h-mean(h))/sqrt(mean((h-mean(h))^2)+1)", "squared"),
     ],
 )

@@ -274,7 +274,7 @@ def merged_powers(product: sp.Expr) -> sp.Expr:
         if factor.is_Rational:
             base, exponent = factor, sp.S.One
         elif exponent.is_Integer and base not in roots:
-            ratios = ((root, -1 if root == -base else base / root) for root in roots)
+            ratios = ((root, sp.S.NegativeOne if root == -base else base / root) for root in roots)
             for root, ratio in ratios:
                 if ratio == -1 or (base == h and not ratio.has(h)):
                     scales.append(ratio**exponent)

@@ -24,6 +24,7 @@ from derive.formula.functions import requirements
 from derive.formula.limits import MAX_PIECES
 from derive.formula.symbols import real_symbol
 
+_FEW = 3
 _OFFSET = real_symbol("_offset")
 _NEAR, _NEARER = Fraction(1, 2**150), Fraction(1, 2**300)
 
@@ -36,7 +37,7 @@ def pieces(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
 def _grow(
     expression: sp.Expr, variable: sp.Symbol, known: Mapping[sp.Expr, int], splits: Iterator[int]
 ) -> sp.Expr:
-    while (corner := _first_corner(expression)) is not None:
+    while (corner := _next_corner(expression, variable, known)) is not None:
         # A test of something that is not real has no answer, so its domain comes first.
         needs = [need for need in requirements(_gap(corner)) if need.has(variable)]
         for need in (*needs, None):
@@ -90,13 +91,30 @@ def _defined_side(
     return min(sides, key=lambda side: _is_singular(side, variable, root))
 
 
-def _first_corner(part: sp.Basic) -> sp.Basic | None:
-    """A part that is not smooth although its operands are; of cases, the first condition's."""
-    for operand in (part.args[0].cond,) if isinstance(part, sp.Piecewise) else part.args:
-        if (corner := _first_corner(operand)) is not None:
-            return corner
+def _corners(part: sp.Basic) -> list[sp.Basic]:
+    """The parts that are not smooth although their operands are; of cases, the first test's."""
+    operands = (part.args[0].cond,) if isinstance(part, sp.Piecewise) else part.args
+    if inner := [corner for operand in operands for corner in _corners(operand)]:
+        return inner
     is_corner = part.is_Relational or isinstance(part, sp.Abs | sp.sign | sp.Max | sp.Min)
-    return part if is_corner or (part.is_Pow and part.base == 0) else None
+    return [part] if is_corner or (part.is_Pow and part.base == 0) else []
+
+
+def _next_corner(
+    expression: sp.Expr, variable: sp.Symbol, known: Mapping[sp.Expr, int]
+) -> sp.Basic | None:
+    """Of many, one that is already decided or else the middle one, to keep the tree shallow."""
+    corners = _corners(expression)
+    if len(corners) <= _FEW:
+        return corners[0] if corners else None
+    places = []
+    for corner in corners:
+        found = switches(_gap(corner), variable)[1]
+        if all(_implied(switch, known, variable) is not None for switch in found):
+            return corner
+        root = root_of(found[0], variable)
+        places.append(float(root) if root is not None and root.is_number else 0.0)
+    return corners[np.argsort(places, kind="stable")[len(corners) // 2]]
 
 
 def _gap(corner: sp.Basic) -> sp.Expr:

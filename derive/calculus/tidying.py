@@ -77,7 +77,7 @@ def local_forms(expression: sp.Expr, variable: sp.Symbol, point: Point) -> Itera
     others = (
         by_sines,
         reopened,
-        _by_double_angles(unfold(by_sines, sp.tan, sp.cot)),
+        _by_double_angles(by_sines),
         _by_hyperbolics(opened),
     )
     for start in dict.fromkeys((expression, plain, opened, *others)):
@@ -113,7 +113,9 @@ def _by_sines(expression: sp.Expr) -> sp.Expr:
 
 
 def _by_double_angles(expression: sp.Expr) -> sp.Expr:
-    squares = {}
+    if not expression.has(sp.sin, sp.cos, sp.tan, sp.cot):
+        return expression
+    expression, squares = multiplied_out(unfold(expression, sp.tan, sp.cot)), {}
     for wave in expression.atoms(sp.sin, sp.cos):
         sign = 1 if isinstance(wave, sp.cos) else -1
         squares[wave**2] = (1 + sign * sp.cos(2 * wave.args[0])) / 2

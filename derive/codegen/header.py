@@ -73,6 +73,6 @@ def docstring(rule: DeltaRule, faults: Sequence[str]) -> str:
         lines += textwrap.wrap(
             formula, _WIDTH, initial_indent=start, subsequent_indent=" " * len(start)
         )
-    if remarks := [*facts.remarks, *faults]:
-        lines += ["", *(line for remark in remarks for line in textwrap.wrap(remark, _WIDTH))]
+    remarks = ["Here h = w · x, and E is summed over the units.", *facts.remarks, *faults]
+    lines += ["", *(line for remark in remarks for line in textwrap.wrap(remark, _WIDTH))]
     return "\n".join(lines)

@@ -51,6 +51,10 @@ def layout(expression: sp.Basic) -> Node:
         return _cases(expression.args)
     if isinstance(expression, sp.logic.boolalg.Boolean):
         return _condition(expression)
+    if isinstance(expression, sp.exp):
+        for factor in sp.Mul.make_args(expression.args[0]):
+            if isinstance(factor, sp.log) and factor.args[0].is_Rational:  # typed as 2**h
+                return node("pow", layout(factor.args[0]), layout(expression.args[0] / factor))
     operands = [layout(arg) for arg in expression.args]
     if isinstance(expression, Total | Peak):
         call = node("sum" if isinstance(expression, Total) else "peak", *operands)
@@ -109,9 +113,23 @@ def _plain_key(tree: Node) -> tuple[int, int, str]:
 
 
 def _content(total: sp.Add) -> sp.Rational:
-    """The number that all terms share, up to sign; SymPy has multiplied it in."""
+    """The number to take out of a sum; SymPy has multiplied it in.
+
+    One that all terms share up to sign, or the 2/3 of 2/3 * (1.7159 - y**2/1.7159).
+    """
     magnitudes = {abs(term.as_coeff_Mul(rational=True)[0]) for term in total.args}
-    return magnitudes.pop() if len(magnitudes) == 1 else sp.S.One
+    if len(magnitudes) == 1:
+        return magnitudes.pop()
+    if all(magnitude.q <= 1000 or _without_tens(magnitude.q) == 1 for magnitude in magnitudes):
+        return sp.S.One
+
+    def digits(content: Fraction) -> int:
+        parts = (p for m in magnitudes for p in _as_written(Fraction(m.p, m.q) / content))
+        return sum(len(repr(float(part))) for part in {*parts}) + (content != 1)
+
+    return sp.Rational(
+        min((Fraction(p, q) for q in range(1, 10) for p in range(1, 10)), key=digits)
+    )
 
 
 def _unsigned(tree: Node) -> tuple[bool, Node]:

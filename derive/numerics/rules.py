@@ -123,6 +123,12 @@ def _filled(template: sp.Expr, bound: Binding) -> sp.Expr:
     return template.xreplace({**bound, **cancelled})
 
 
+def _are_alike(terms: tuple[sp.Expr, sp.Expr]) -> bool:
+    """Whether two terms differ in few enough factors for any rule to match their quotient."""
+    first, second = ({f for f in sp.Mul.make_args(term) if not f.is_number} for term in terms)
+    return sum(not isinstance(factor, sp.exp) for factor in first ^ second) <= 2
+
+
 def _occurrences(part: sp.Expr) -> Iterator[tuple[Rule, Binding, sp.Expr, sp.Expr]]:
     """Each way to see the part as rest + scale * rule.before."""
     heads = {call.func for call in part.atoms(sp.Function)}
@@ -130,7 +136,7 @@ def _occurrences(part: sp.Expr) -> Iterator[tuple[Rule, Binding, sp.Expr, sp.Exp
     if part.is_Add and len(part.args) <= _MAX_TERMS:
         # The shorter term divides first: 1 - exp(u) is not exp(u) * (exp(-u) - 1).
         pairs = sorted(permutations(part.args, 2), key=lambda pair: size(pair[1].as_coeff_Mul()[1]))
-        for first, second in pairs:
+        for first, second in filter(_are_alike, pairs):
             quotient = merged_powers(first / second)
             if isinstance(-quotient, sp.exp) and second.has(sp.exp):
                 quotient = -exp(factored((-quotient).args[0]))
@@ -139,7 +145,10 @@ def _occurrences(part: sp.Expr) -> Iterator[tuple[Rule, Binding, sp.Expr, sp.Exp
                 for bound in matches(pattern, quotient, {}):
                     yield rule, bound, second / divisor.xreplace(bound), part - first - second
     elif part.is_Mul:
-        for first, second in permutations(part.args, 2):
+        calls = [
+            factor for factor in part.args if factor.as_base_exp()[0].args or factor.is_Function
+        ]
+        for first, second in permutations(calls, 2):
             base, power = second.as_base_exp()
             for rule in (rule for rule in rules if rule.before.is_Mul and power.is_positive):
                 for bound in matches(rule.before, first * base, {}):

@@ -136,14 +136,16 @@ def whole_series(
         small = exact.value(quantity, point)
         if not abs(small) < float(RADII[-1]):
             continue
-        in_z = everywhere(expression.xreplace({h: inverse}), _plain_arguments)
+        skeleton, groups = _grouped(expression.xreplace({h: inverse}))
         side = -1 if small < 0 else 1
-        for radius in RADII:
-            if (
-                radius >= abs(small)
-                and (form := _expanded(in_z, float(radius), quantity, side)) is not None
-            ):
-                yield form, quantity, radius
+        found = [expansion(group.xreplace({z: side * z})) for group in groups]
+        for radius in (radius for radius in RADII if radius >= abs(small)):
+            series = [
+                terms.within(float(radius), quantity, side) if terms else None for terms in found
+            ]
+            if series and None not in series:
+                filled = dict(zip(groups.values(), series, strict=True))
+                yield skeleton.xreplace({**filled, z: quantity}), quantity, radius
 
 
 def _plain_arguments(part: sp.Expr) -> sp.Expr:
@@ -153,40 +155,33 @@ def _plain_arguments(part: sp.Expr) -> sp.Expr:
     return part
 
 
-def _expanded(expression: sp.Expr, radius: float, quantity: sp.Expr, side: int) -> sp.Expr | None:
-    """With a series for each largest group of parts that depends on z alone."""
-    found: list[bool] = []
+@lru_cache(maxsize=256)
+def _grouped(expression: sp.Expr) -> tuple[sp.Expr, dict[sp.Expr, sp.Symbol]]:
+    """With a symbol for each largest group of parts that depends on z alone, and those groups."""
+    groups: dict[sp.Expr, sp.Symbol] = {}
 
-    def series(function: sp.Expr) -> sp.Expr:
+    def named(function: sp.Expr) -> sp.Expr:
         if function.is_polynomial(z) or function == 1 / z:
-            return function.xreplace({z: quantity})
-        terms = expansion(function.xreplace({z: side * z}))
-        form = terms and terms.within(radius, quantity, side)
-        found.append(form is not None)
-        return function.xreplace({z: quantity}) if form is None else form
+            return function
+        return groups.setdefault(function, real_symbol(f"_group{len(groups)}"))
 
     def visit(part: sp.Expr) -> sp.Expr:
         others = part.free_symbols - {z}
         if not others or not part.has(z):
-            return series(part) if part.has(z) else part
+            return named(part) if part.has(z) else part
         if part.is_Mul:
             own, rest = part.as_independent(*others, as_Add=False)
-            return series(own) * sp.Mul(*map(visit, sp.Mul.make_args(rest)))
+            return named(own) * sp.Mul(*map(visit, sp.Mul.make_args(rest)))
         if part.is_Add:
-            groups: dict[sp.Expr, sp.Expr] = {}
+            sums: dict[sp.Expr, sp.Expr] = {}
             for term in sp.Add.make_args(sp.expand_mul(part, deep=False)):
                 own, rest = term.as_independent(*others, as_Add=False)
-                groups[rest] = groups.get(rest, 0) + own
-            return sp.Add(*(series(own) * visit(rest) for rest, own in groups.items()))
+                sums[rest] = sums.get(rest, 0) + own
+            return sp.Add(*(named(own) * visit(rest) for rest, own in sums.items()))
         return part.func(*map(visit, part.args))
 
-    result = visit(_separated(expression))
-    return result if found and all(found) else None
-
-
-@lru_cache(maxsize=256)
-def _separated(expression: sp.Expr) -> sp.Expr:
-    return factored(expression) if expression.free_symbols != {z} else expression
+    plain = everywhere(expression, _plain_arguments)
+    return visit(plain if plain.free_symbols == {z} else factored(plain)), groups
 
 
 def with_remainders(
