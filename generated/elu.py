@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 1ad54242a1abf692
+# derive checksum 5602935aa58c2d1d
 # recipe: {"activation": "elu", "loss": "squared", "params": {"a": 1.0}, "backend": "numpy"}
 """Delta rule for the elu activation.
 
@@ -9,6 +9,7 @@
     E        = (t - y) ** 2 / 2
     dE/dw    = (y - t) * (1 if y > 0 else y + a) * x
 
+Here h = w · x, and E is summed over the units.
 By default, a = 1.0.
 """
 

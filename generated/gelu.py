@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 554948dbd8aac9a5
+# derive checksum 982ed30e6b2303d3
 # recipe: {"activation": "gelu", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the gelu activation.
 
@@ -8,6 +8,7 @@
     E        = (t - y) ** 2 / 2
     dE/dw    = (y - t) * (Phi(h) + h * exp(-h**2 / 2) / sqrt(2 * pi)) * x
 
+Here h = w · x, and E is summed over the units.
 There is no form in y alone: h = -0.47 and h = -1.09 share an output but not a slope.
 """
 

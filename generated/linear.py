@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 403f37346a47bee0
+# derive checksum 12d58b37dc95d26b
 # recipe: {"activation": "linear", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the linear activation.
 
@@ -8,6 +8,8 @@
     g' in y  = 1
     E        = (t - y) ** 2 / 2
     dE/dw    = (y - t) * x
+
+Here h = w · x, and E is summed over the units.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum e7e537e31de2382f
+# derive checksum bceb6620d1300cef
 # recipe: {"activation": "logistic", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the logistic activation.
 
@@ -8,6 +8,8 @@
     g' in y  = y * (1 - y)
     E        = (t - y) ** 2 / 2
     dE/dw    = (y - t) * y * (1 - y) * x
+
+Here h = w · x, and E is summed over the units.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 51125e58592244fd
+# derive checksum de2763aa4d930371
 # recipe: {"activation": "logistic", "loss": "cross_entropy", "params": {}, "backend": "numpy"}
 """Delta rule for the logistic activation.
 
@@ -8,6 +8,8 @@
     g' in y  = y * (1 - y)
     E        = -t * log(y) - (1 - t) * log(1 - y)
     dE/dw    = (y - t) * x
+
+Here h = w · x, and E is summed over the units.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 6bda024efcd487f1
+# derive checksum 862f28e0dcc75d34
 # recipe: {"activation": "mish", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the mish activation.
 
@@ -8,6 +8,7 @@
     E        = (t - y) ** 2 / 2
     dE/dw    = (y - t) * (tanh(softplus(h)) + h * sigmoid(h) * (1 - tanh(softplus(h)) ** 2)) * x
 
+Here h = w · x, and E is summed over the units.
 There is no form in y alone: h = -0.47 and h = -2.36 share an output but not a slope.
 """
 

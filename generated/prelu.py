@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum d23a163645ca6c13
+# derive checksum 9cd3fd50735a690d
 # recipe: {"activation": "prelu", "loss": "squared", "params": {"a": 0.25}, "backend": "numpy"}
 """Delta rule for the prelu activation.
 
@@ -9,6 +9,7 @@
     E        = (t - y) ** 2 / 2
     dE/dw    = (y - t) * (1 if y > 0 else a) * x
 
+Here h = w · x, and E is summed over the units.
 By default, a = 0.25.
 """
 

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum ab4c413a5e233613
+# derive checksum 97239ef7bdfeabf6
 # recipe: {"activation": "relu", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the relu activation.
 
@@ -8,6 +8,8 @@
     g' in y  = 1 if y > 0 else 0
     E        = (t - y) ** 2 / 2
     dE/dw    = (y - t) * (1 if y > 0 else 0) * x
+
+Here h = w · x, and E is summed over the units.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 3ad1c90ba7c9087c
+# derive checksum 06e4bd64e8d4e1c1
 # recipe: {"activation": "softmax", "loss": "cross_entropy", "params": {}, "backend": "numpy"}
 """Delta rule for the softmax activation.
 
@@ -8,6 +8,7 @@
     E         = -t * log(y)
     dE/dw     = (y - t) * x
 
+Here h = w · x, and E is summed over the units.
 dE/dw is shown for targets that sum to 1; the code holds for any.
 """
 

@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 6e6cadb23e710008
+# derive checksum 0f143586d405b8a8
 # recipe: {"activation": "softplus", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the softplus activation.
 
@@ -8,6 +8,8 @@
     g' in y  = 1 - exp(-y)
     E        = (t - y) ** 2 / 2
     dE/dw    = (y - t) * (1 - exp(-y)) * x
+
+Here h = w · x, and E is summed over the units.
 """
 
 from collections.abc import Callable, Iterator

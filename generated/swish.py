@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 130ba854ac9bd742
+# derive checksum ed422685dc3f42df
 # recipe: {"activation": "swish", "loss": "squared", "params": {"b": 1.0}, "backend": "numpy"}
 """Delta rule for the swish activation.
 
@@ -9,6 +9,7 @@
     E          = (t - y) ** 2 / 2
     dE/dw      = (y - t) * (b * y + sigmoid(b * h) * (1 - b * y)) * x
 
+Here h = w · x, and E is summed over the units.
 By default, b = 1.0.
 There is no form in y alone: h = -0.47 and h = -2.59 share an output but not a slope.
 """

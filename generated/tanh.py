@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum dcbe1dd32dac402b
+# derive checksum 08e96a2d0dc57521
 # recipe: {"activation": "tanh", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the tanh activation.
 
@@ -8,6 +8,8 @@
     g' in y  = 1 - y**2
     E        = (t - y) ** 2 / 2
     dE/dw    = (y - t) * (1 - y**2) * x
+
+Here h = w · x, and E is summed over the units.
 """
 
 from collections.abc import Callable, Iterator

@@ -70,6 +70,8 @@ def test_spellings(case):
         ("class = tanh(h)", "name"),
         ("f(x) = x^2 = x^3", "differ"),
         ("h if h > 0", "else"),
+        ("(x)^{2}_{+}", "ambiguous"),
+        (r"\sum_{k=1}^3 a_k x^k", "layer's units"),
         (r"\frac{x_i}{x_j}", "two units"),
     ],
     ids=lambda text: text[:24],

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from derive.calculus.algebra import Ring, TooLarge, factored, linear_parts
+from derive.calculus.algebra import factored, linear_parts
+from derive.calculus.ring import Ring, TooLarge
 from derive.formula.functions import function_of, odd_root, unfold
 from derive.formula.layout import size
 from derive.formula.symbols import h

@@ -7,7 +7,7 @@
     product   = signed {["*" | "/"] signed}
     signed    = {"+" | "-"} operand ["^" signed]
 
-`operands.py` has the operands: numbers, names, calls, brackets and LaTeX's constructs.
+The operands are in `operands.py` and `names.py`.
 """
 
 import sympy as sp

@@ -14,11 +14,12 @@ from derive.formula import exact
 from derive.formula.layout import Opaque
 from derive.formula.symbols import h, t
 from derive.formula.tree import Node, node, rebuild, symbol, walk
+from derive.numerics.bench import Bench
 from derive.numerics.lowering import Magnitude, cost, decay, lowered
 from derive.numerics.program import Program
 from derive.numerics.regimes import Cover, Option
 from derive.numerics.samples import Mask, Samples, sample
-from derive.numerics.search import GOOD, Bench, Search
+from derive.numerics.search import GOOD, Search
 from derive.numerics.series import places
 
 _MAX_PLACES = 8

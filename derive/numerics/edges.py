@@ -12,12 +12,12 @@ from derive.formula.layout import layout
 from derive.formula.symbols import h, t
 from derive.formula.tree import Node, node, number, rebuild, symbol
 from derive.numerics.assembly import reaching
+from derive.numerics.bench import Bench
 from derive.numerics.floats import Machine
 from derive.numerics.lowering import cost, lowered
 from derive.numerics.program import Program
 from derive.numerics.reference import true_values
 from derive.numerics.samples import Mask
-from derive.numerics.search import Bench
 
 _H = symbol("h")
 _MAGNITUDES = np.array([2.0**k for k in (34, 44, 56, 66, 90, 120, 127, 200, 300, 400, 600, 1023)])

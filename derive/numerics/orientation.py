@@ -12,8 +12,6 @@ import sympy as sp
 
 from derive.calculus.algebra import (
     Point,
-    Ring,
-    TooLarge,
     everywhere,
     factored,
     factors_of,
@@ -21,6 +19,7 @@ from derive.calculus.algebra import (
     positive_factors,
     shortest,
 )
+from derive.calculus.ring import Ring, TooLarge
 from derive.formula import exact
 from derive.formula.functions import unfold
 from derive.formula.layout import size

@@ -22,12 +22,12 @@ from derive.formula.functions import requirements
 from derive.formula.symbols import h, real_symbol, y
 from derive.formula.tree import Node, node, rebuild, symbol
 from derive.numerics.assembly import accurate, accurate_as_typed, search_samples
+from derive.numerics.bench import Bench
 from derive.numerics.edges import keeping_nan, with_domain, with_enormous_inputs
 from derive.numerics.from_output import from_output
 from derive.numerics.layers import layer_plan
 from derive.numerics.lowering import lowered
 from derive.numerics.program import Plan, Program
-from derive.numerics.search import Bench
 
 
 def plan(rule: DeltaRule) -> Plan:

@@ -1,0 +1,112 @@
+"""What all rules of the grammar share. They call each other, so each is declared here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import sympy as sp
+
+from derive.errors import DeriveError
+from derive.formula.building import Builder, is_condition
+from derive.formula.cursor import Cursor
+from derive.formula.tokens import Token
+from derive.formula.words import Vocabulary
+
+OPENINGS = ("(", "[", "{")
+_POSITIVE_PART = ("_ +", "_ { + }", "^ { + }", "^ ( + )")
+
+
+class Grammar(Cursor, ABC):
+    def __init__(self, text: str, tokens: list[Token], vocabulary: Vocabulary) -> None:
+        super().__init__(text, tokens)
+        self.vocabulary = vocabulary
+        self.builder = Builder()
+        self.is_latex = "\\" in text or "^{" in text
+        self.unit_indices: list[str | None] = [None]  # for the formula, then each open sum
+
+    @abstractmethod
+    def formula(self) -> sp.Basic: ...
+
+    @abstractmethod
+    def either(self) -> sp.Basic: ...
+
+    @abstractmethod
+    def product(self) -> sp.Basic: ...
+
+    @abstractmethod
+    def signed(self) -> sp.Basic: ...
+
+    @abstractmethod
+    def atom(self) -> sp.Basic: ...
+
+    @abstractmethod
+    def parse_named(self, formula: str, vocabulary: Vocabulary) -> sp.Expr: ...
+
+    def case(self, rule: Callable[[], sp.Basic]) -> sp.Basic:
+        """One case's value, whose domain must not restrict the other cases."""
+        mark = self.builder.mark()
+        result = rule()
+        return result if is_condition(result) else self.builder.keeping_domain(result, mark)
+
+    def condition(self) -> sp.Basic:
+        mark = self.builder.mark()
+        result = self.as_condition(self.either())
+        self.builder.forget(mark)
+        return result
+
+    def as_condition(self, value: sp.Basic) -> sp.Basic:
+        if not is_condition(value):
+            raise self.refuse("expected a condition, such as h > 0", self.tokens[self.index - 1])
+        return value
+
+    def starts_operand(self) -> bool:
+        if self.token.kind == "number" and self.tokens[self.index - 1].kind != "sign":
+            raise self.refuse("an operator is missing before this number")
+        opens_bars = self.at("|") and not self.inside("|")
+        signs = (*OPENINGS, "|(", "frac", "√", "∛", "∑", "𝟙", "cases")
+        return self.token.kind in ("name", "number") or opens_bars or self.at(*signs)
+
+    def has_decimal(self, start: int) -> bool:
+        typed = self.tokens[start : self.index]
+        return any(token.kind == "number" and not token.text.isdigit() for token in typed)
+
+    def two_readings(self, first: str, second: str, left: str, start: int) -> DeriveError:
+        """Refuse `left`, what was read since `start`, and the operand that follows."""
+        middle, place, rest = self.source(start), self.token, self.index
+        self.signed()
+        parts = (left, middle, self.source(rest))
+        message = f"this is ambiguous: write {first.format(*parts)} or {second.format(*parts)}"
+        return self.refuse(message, place)
+
+    def positive_part_length(self) -> int:
+        """The number of tokens in a mark such as that of (h)_+, if one is next."""
+        for spelling in map(str.split, _POSITIVE_PART):
+            if all(self.at(sign, distance=i) for i, sign in enumerate(spelling)):
+                return len(spelling)
+        return 0
+
+    def splice(self, pieces: list[str]) -> None:
+        """Replace the current token by the ones that it runs together."""
+        whole, place = self.token, self.token.place
+        parts: list[Token] = []
+        for piece in pieces:
+            kind = "number" if piece.isdigit() else "name"
+            parts.append(
+                Token(kind, piece, place, whole.after_space and not parts, len(piece) == 1)
+            )
+            place += len(piece)
+        self.tokens[self.index : self.index + 1] = parts
+
+    def subscript(self) -> str:
+        if not self.at("{", "("):
+            return self.take().text
+        opening, words = self.take(), []
+        while not self.at("}", ")") and self.token.kind != "end":
+            words.append(self.take().text)
+        self.close(opening)
+        return "".join(filter(str.isalnum, words))
+
+    def over_units(self, rule: Callable[[], sp.Expr]) -> sp.Expr:
+        self.unit_indices.append(None)
+        result = rule()
+        self.unit_indices.pop()
+        return result
