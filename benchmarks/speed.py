@@ -1,6 +1,6 @@
 """Time the generated modules beside numpy, scikit-learn, JAX and PyTorch.
 
-    python benchmarks/speed.py [--seed N] [online batch elementwise wide numpy-batch numpy-sample]
+    python benchmarks/speed.py [--seed N] [online batch elementwise ...]
 
 The seed draws the shapes. Every peer's result is compared with ours before it is timed.
 """
@@ -53,14 +53,15 @@ def problem(rng: np.random.Generator, n: int, d: int, m: int, width: Any) -> lis
     return [w, rng.random((n, d), width) - width(0.5), rng.random((n, *units), width)]
 
 
-def online(rng: np.random.Generator) -> Iterator[Case]:
+def online(rng: np.random.Generator, epochs: int) -> Iterator[Case]:
+    """The same number of steps, whether in one pass from memory or in many over cached data."""
     for d, name in zip(spread(rng, 4, 800, 8), cycle(("logistic", "linear"))):
-        n, lr, is_logistic = min(400_000, 20_000_000 // d), 0.1 / d, name == "logistic"
+        n, lr, is_logistic = min(400_000, 20_000_000 // d) // epochs, 0.1 / d, name == "logistic"
         w, x, _ = problem(rng, n, d, 1, np.float64)
         t = (x @ w + rng.normal(size=n) > 0).astype(float)
         train = module(name, "numba", "cross_entropy" if is_logistic else "squared").train
-        ours = partial(train, np.zeros(d), x, t, lr)
-        yield Case(f"{name} {n}×{d}", ours, peers.online(is_logistic, x, t, lr), x)
+        ours = partial(train, np.zeros(d), x, t, lr, epochs=epochs)
+        yield Case(f"{name} {n}×{d}", ours, peers.online(is_logistic, x, t, lr, epochs), x)
 
 
 def gradients(
@@ -103,7 +104,8 @@ def one_sample(rng: np.random.Generator) -> Iterator[Case]:
 
 # Name -> (the cases, the least acceptable mean of the fastest peer's time over ours).
 WORK: dict[str, tuple[Callable[[np.random.Generator], Iterator[Case]], float]] = {
-    "online": (online, 3),
+    "online": (partial(online, epochs=1), 3),
+    "online-epochs": (partial(online, epochs=20), 3),
     "batch": (batch, 2),
     "elementwise": (elementwise, 4),
     "wide": (wide, 0.9),

@@ -88,9 +88,9 @@ def value_and_derivative(name: str, h: Array) -> Contenders:
     return {"PyTorch": autograd, "jax.jit": lambda: jax.block_until_ready(jitted(on_jax))}
 
 
-def online(is_logistic: bool, x: Array, t: Array, lr: float) -> Contenders:
-    """One epoch from zero weights, of logistic regression or of the LMS rule."""
-    settings = {"penalty": None, "learning_rate": "constant", "eta0": lr, "max_iter": 1}
+def online(is_logistic: bool, x: Array, t: Array, lr: float, epochs: int) -> Contenders:
+    """Descent from zero weights, of logistic regression or of the LMS rule."""
+    settings = {"penalty": None, "learning_rate": "constant", "eta0": lr, "max_iter": epochs}
     settings |= {"tol": None, "shuffle": False, "fit_intercept": False}
     model = SGDClassifier("log_loss", **settings) if is_logistic else SGDRegressor(**settings)
 
@@ -103,8 +103,12 @@ def online(is_logistic: bool, x: Array, t: Array, lr: float) -> Contenders:
         y = jax.nn.sigmoid(w @ inputs) if is_logistic else w @ inputs
         return w - lr * (y - target) * inputs, None
 
+    @jax.jit
+    def scan(samples: tuple[jax.Array, jax.Array]) -> jax.Array:
+        start = jnp.zeros(x.shape[1])
+        return jax.lax.fori_loop(0, epochs, lambda _, w: jax.lax.scan(step, w, samples)[0], start)
+
     samples = jnp.asarray(x), jnp.asarray(t)
-    scan = jax.jit(lambda samples: jax.lax.scan(step, jnp.zeros(x.shape[1]), samples)[0])
     return {"scikit-learn": fit, "jax.lax.scan": lambda: scan(samples).block_until_ready()}
 
 
