@@ -4,7 +4,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-BASE = {"errors", "version", "files"}
+BASE = {"errors", "version", "files", "templating"}
 MAY_IMPORT = {
     **dict.fromkeys(BASE, BASE),
     "formula": BASE,

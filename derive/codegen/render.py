@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 
+from derive import templating
 from derive.codegen.approximation import APPROXIMATIONS, coefficients
 from derive.codegen.backends import installed_backend
 from derive.codegen.kernels import Mathematics
@@ -61,13 +62,7 @@ def _names_called(code: str) -> set[str]:
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("derive.templates", ""),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = templating.environment()
     environment.filters.update(wrapped=wrapped, names_called=_names_called, number=float_text)
     environment.globals.update(approximations=APPROXIMATIONS, coefficients=coefficients)
     return environment

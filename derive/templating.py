@@ -1,0 +1,19 @@
+"""Jinja, set up the same way for modules and for lessons."""
+
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+# An installed package holds its templates; a checkout has them beside it.
+_HOMES = [folder / "templates" for folder in Path(__file__).parents[:2]]
+
+
+def environment(folder: str = "", autoescape: bool = False) -> Environment:
+    return Environment(
+        loader=FileSystemLoader([home / folder for home in _HOMES]),
+        undefined=StrictUndefined,
+        autoescape=autoescape,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
