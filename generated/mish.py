@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 862f28e0dcc75d34
+# derive checksum 7021fee3c1659c6a
 # recipe: {"activation": "mish", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the mish activation.
 
@@ -246,14 +246,16 @@ def _reduce(
     _check_reduction(reduction)
     parameters = parameters and tuple(_number(value, w) for value in parameters)
     if x.ndim == 1:
-        return term(w, np.ascontiguousarray(x, w.dtype), w.dtype.type(t[()]), bias, parameters)
+        return term(
+            w, np.ascontiguousarray(x, w.dtype), np.asarray(t, w.dtype)[()], bias, parameters
+        )
     order = range(len(x)) if order is None else order
     if len(order) == 0:
         return term(w, x[:0].astype(w.dtype), t[:0].astype(w.dtype), bias, parameters)
     total = np.float64(0)
     for block in _blocks(w, order, _block_rows(w), x, t):
         total += term(w, *block, bias, parameters)
-    return w.dtype.type(total / len(order) if reduction == "mean" else total)
+    return np.asarray(total / len(order) if reduction == "mean" else total, w.dtype)[()]
 
 
 @_quietly

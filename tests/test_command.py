@@ -74,7 +74,7 @@ def test_json_reads_back(capsys):
         (["tanh", "1/2h"], "ambiguous"),
         (["tanh", "h*sigmoid(b*h)"], "--param b=VALUE"),
         (["elu", "--param", "a"], "NAME=VALUE"),
-        (["elu", "--param", "a=nan"], "finite number"),
+        (["elu", "--param", "a=big"], "finite number"),
         (["elu", "--param", "a=1", "--param", "a=2"], "two values"),
         (["tanh", "--param", "a=1"], "no parameter 'a'"),
         (["tanh", "--backend", "fortran"], "no back end"),

@@ -54,7 +54,12 @@ class Operands(Names):
         if self.accept("^"):
             self.subscript()
         term = self.over_units(lambda: as_number(self.product()))
-        if any(str(symbol).split("_")[-1] == index for symbol in term.free_symbols):
+        names = (str(symbol).partition("_") for symbol in term.free_symbols)
+        # A known symbol may carry the index, as y_j does; a new one such as a_k may not.
+        if any(
+            stem == index or (subscript == index and not self.vocabulary.declares(stem))
+            for stem, _, subscript in names
+        ):
             raise self.refuse("a sum runs over the layer's units; write any other sum out", sign)
         return Total(term)
 
