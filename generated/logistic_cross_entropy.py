@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum 638cf69aa079ef83
+# derive checksum 8200914576c9a25a
 # recipe: {"activation": "logistic", "loss": "cross_entropy", "params": {}, "backend": "numpy"}
 """Delta rule for the logistic activation.
 
@@ -56,10 +56,8 @@ def _delta(h: Array, t: Array) -> Array:
     """dE/dh."""
     negative = h < 0
     decay = np.exp(-np.abs(h))
-    denominator = 1 + decay
-    ratio = (1 - t) * _where(negative, decay, 1) / denominator
     # Cancelled exactly, before any rounding.
-    return ratio - t * _where(negative, 1, decay) / denominator
+    return ((1 - t) * _where(negative, decay, 1) - t * _where(negative, 1, decay)) / (1 + decay)
 
 
 @_quietly

@@ -96,6 +96,10 @@ def test_the_form_in_y_is_finite_at_the_ends_of_the_range(name, ends, slopes):
     assert derive.load(name).derivative_from_output(ends).tolist() == slopes
 
 
+def test_the_form_in_y_survives_the_smallest_outputs():
+    assert 0 <= derive.load("gompertz").derivative_from_output(5e-324) < 1e-320
+
+
 def test_far_out_a_bounded_function_keeps_its_limit():
     assert derive.load("isru").activation([-1e200, 1e200]).tolist() == [-1, 1]
     assert derive.load("squareplus").activation(1e200) == pytest.approx(1e200)

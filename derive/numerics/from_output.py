@@ -27,7 +27,12 @@ def from_output(form: sp.Expr, shape: Shape, defaults: Point) -> Program:
         for symbol, default in defaults.items()
         for v in [default or 0.5]
     }
-    result = everywhere(rewritten(form).expression, _without_negative_roots)
+    upright = {
+        log: -sp.log(1 / log.args[0])  # log(a/y) overflows as y nears 0
+        for log in form.atoms(sp.log)
+        if sp.denom(log.args[0]) == y and not sp.numer(log.args[0]).has(y)
+    }
+    result = everywhere(rewritten(form.xreplace(upright)).expression, _without_negative_roots)
     for place, slope in _special_points(form, shape, nearby).items():
         result = Split(y - place, result, slope, result)
     return Program((keeping_nan(lowered(result), "y", defaults),))

@@ -210,6 +210,10 @@ def _simplified(tree: Node) -> Node:
         return _power(*tree.args)
     if tree.op == "where":
         return _choice(*tree.args)
+    if tree.op in ("add", "sub") and all(side.op == "div" for side in tree.args):
+        (first, divisor), (second, other_divisor) = (side.args for side in tree.args)
+        if divisor is other_divisor and divisor.op == "add":  # one division instead of two
+            return node("div", node(tree.op, first, second), divisor)
     return tree
 
 
