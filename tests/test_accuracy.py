@@ -81,6 +81,10 @@ def test_an_accurate_formula_is_emitted_as_typed():
     assert "return np.exp(-np.exp(-h))" in build(derive.delta_rule("loglog"), "numpy").source
 
 
+def test_a_wave_is_not_patched_crest_by_crest():
+    assert "series" not in build(derive.delta_rule("sin(h)*exp(-h^2/8)"), "numpy").source
+
+
 def test_the_logistic_takes_one_exponential_for_value_and_slope():
     source = build(derive.delta_rule("logistic"), "numpy").source
     body = source.split("def _value_and_slope")[1].split("\n\n\n")[0]

@@ -29,10 +29,14 @@ CASES = [
     ("h ** 2.5", lambda h: h**2.5),
     ("h ** -101", lambda h: h**-101),
     ("0.75 ** h", lambda h: arb(0.75) ** h),
+    ("cosh(h) ** 2", lambda h: h.cosh() ** 2),
+    ("1 / cosh(h) ** 2", lambda h: h.sech() ** 2),
     ("max(h, 1)", lambda h: h.max(1)),
     ("min(1, h)", lambda h: h.min(1)),
 ]
+PERIODIC = ("sin(h)", "cos(h)")
 MOST_ULPS = {"erfc(h)": 5, "erfcx(h)": 4, "erfcx(abs(h))": 4, "h ** -101": 4}
+MOST_ULPS |= {"cosh(h) ** 2": 4, "1 / cosh(h) ** 2": 4}
 
 
 def inputs(dtype):
@@ -54,6 +58,8 @@ def test_elementary_functions(pair):
         h, info = inputs(dtype), np.finfo(dtype)
         ends = np.array([0, 1, np.inf, np.nan, info.max, info.smallest_subnormal], dtype)
         ends = np.concatenate([ends, -ends])
+        if cases[0][0] in PERIODIC:  # the next test has the larger arguments
+            h, ends = h[np.abs(h) <= 1e12], ends[np.abs(ends) != info.max]
         assert_allclose(
             numba.value_and_derivative(ends),
             numpy.value_and_derivative(ends),
@@ -71,6 +77,16 @@ def test_elementary_functions(pair):
             assert_array_equal(got[~np.isfinite(reference)], reference[~np.isfinite(reference)])
             assert is_plain.sum() > 150
             assert ulps[is_plain].max() <= MOST_ULPS.get(text, 3), (text, dtype)
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_a_sine_far_out_is_that_of_an_argument_within_rounding(dtype):
+    module = run(source_of_programs(*PERIODIC, backend="numba"))
+    h = np.append(np.geomspace(1e12, 1e20, 500), np.finfo(dtype).max).astype(dtype)
+    sine, cosine = module.value_and_derivative(h)
+    slack = h.astype(float) * 2.0**-52 + np.finfo(dtype).eps
+    assert (np.abs(sine - np.sin(h.astype(float))) <= slack).all()
+    assert_allclose(sine**2 + cosine**2, 1, 4 * np.finfo(dtype).eps)
 
 
 def test_only_the_functions_in_use_are_written():

@@ -192,6 +192,8 @@ class ScalarPrinter(ArrayPrinter):
     def power(self, base: Node, exponent: Node) -> Printed:
         if not _is_whole(exponent):
             return f"_pow({self.text(base)}, {self.text(exponent)})", ATOM
+        if base.op == "cosh" and exponent is number(2) and base not in self.names:
+            return f"_cosh_squared({self.text(base.args[0])})", ATOM
         # A bare integer exponent compiles to multiplications, in the base's width.
         left = self.operand(base, ATOM)
         sign = "**" if left.isidentifier() else " ** "

@@ -34,6 +34,7 @@ _WHERE_COST = 5.0
 _DEAR = 36.0  # a form that costs more is worth a second look, even if it is accurate
 _STRAGGLERS = (-1, 6, 40)  # points that may be left after the first, second and later stages
 _ROUGH = 1e4  # how much worse than the best form a point that is given up may fare
+_CREST = 200.0
 _MAX_FORMS = 250
 _MAX_TESTS = 12
 Stage = Callable[[sp.Expr, Point], Iterator[Form]]
@@ -67,6 +68,12 @@ class Search:
         """`seeds` are other ways to write the piece; `effort` limits the stages."""
         for start in dict.fromkeys([self._piece, *seeds]):
             self._add(candidates.plain_forms(start))
+        if self._piece.has(sp.sin, sp.cos):
+            # At a wave's crests the unit is briefly tiny. Regimes could dodge only those sampled.
+            best, inputs = self._best_scores(), self._bench.samples.columns[h]
+            self._points &= ~((best > GOOD) & (best < _CREST) & (np.abs(inputs) > 2 * np.pi))
+            for _, scores in self._scores.values():
+                scores[~self._points] = 0
         if (found := self._covers(GOOD, 1)) and found[0].cost < _DEAR:
             return found
         for number, (stage, attempts) in enumerate(_STAGES[:effort]):
