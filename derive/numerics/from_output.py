@@ -27,15 +27,19 @@ def from_output(form: sp.Expr, shape: Shape, defaults: Point) -> Program:
         for symbol, default in defaults.items()
         for v in [default or 0.5]
     }
-    upright = {
-        log: -sp.log(1 / log.args[0])  # log(a/y) overflows as y nears 0
-        for log in form.atoms(sp.log)
-        if sp.denom(log.args[0]) == y and not sp.numer(log.args[0]).has(y)
-    }
-    result = everywhere(rewritten(form.xreplace(upright)).expression, _without_negative_roots)
+    result = everywhere(rewritten(everywhere(form, _log_apart)).expression, _without_negative_roots)
     for place, slope in _special_points(form, shape, nearby).items():
         result = Split(y - place, result, slope, result)
     return Program((keeping_nan(lowered(result), "y", defaults),))
+
+
+def _log_apart(part: sp.Expr) -> sp.Expr:
+    """log(a/y) as a difference, since the quotient leaves the floats as y nears 0."""
+    if isinstance(part, sp.log) and part.args[0].is_Mul:
+        scale, rest = part.args[0].as_independent(y)
+        if rest in (y, 1 / y):
+            return sp.log(abs(scale)) + sp.log(abs(y)) * (1 if rest == y else -1)
+    return part
 
 
 def _without_negative_roots(part: sp.Expr) -> sp.Expr:
