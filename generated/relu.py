@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum cd843acd8764135c
+# derive checksum 57db0004998ca478
 # recipe: {"activation": "relu", "loss": "squared", "params": {}, "backend": "numpy"}
 """Delta rule for the relu activation.
 
@@ -307,6 +307,8 @@ def _where(test: Any, then: Any, otherwise: Any) -> Any:
     if not test.any() and np.shape(otherwise) == np.broadcast(test, then, otherwise).shape:
         return otherwise.copy()
     real = np.result_type(then, otherwise)
+    if np.shape(otherwise) == test.shape and not test.any():  # as for NaN, or a kink
+        return otherwise
     first, second = (np.asarray(side, real).view(f"i{real.itemsize}") for side in (then, otherwise))
     return (second ^ (first ^ second) * test).view(real)
 
