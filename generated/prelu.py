@@ -1,5 +1,5 @@
 # Written by derive, format 1. Once edited, it is replaced only with --force.
-# derive checksum dffbc16a12736de4
+# derive checksum 8ff47640d6c8de7c
 # recipe: {"activation": "prelu", "loss": "squared", "params": {"a": 0.25}, "backend": "numpy"}
 """Delta rule for the prelu activation.
 
@@ -473,7 +473,7 @@ def _require_slope_from_output(*parameters: float) -> None:
 def _form_in_y_holds(parameters: Parameters) -> bool:
     """Whether the form in y gives g'(h) along the whole line, at these parameters."""
     side = np.geomspace(1.1e-6, 1.1e6, 1500)
-    y, slope = _evaluate(_value_and_slope, parameters, np.append(-side, side), count=2)
+    y, slope = _evaluate(_value_and_slope, parameters, np.r_[-side, 0, side], count=2)
     usable = np.isfinite(y + slope) & (np.abs(np.frexp(y)[1]) < 300)  # clear of overflow
     y, slope = y[usable], slope[usable]
     # A saturated y has lost its last digits, so a slope that a neighbour of y gives will do.

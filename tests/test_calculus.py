@@ -42,6 +42,7 @@ def test_the_rule_reads_as_in_a_textbook(activation, loss, gradient):
         ("atan", "cos(y) ** 2"),
         ("lecun_tanh", "2 * (1.7159 - y**2 / 1.7159) / 3"),
         ("1/(1+2^-h)", "log(2) * y * (1 - y)"),
+        ("sign(h)*abs(h)^p", "p * abs(y) ** (1 - 1 / p)"),
         ("asin", "1 / cos(y)"),
         ("silu", "y + sigmoid(h) * (1 - y)"),
         ("softmax", "y_j * (delta_jk - y_k)"),
@@ -105,7 +106,10 @@ def test_the_chain_rule_is_taken_on_indexed_sums():
         (["1 if h==0 else h/(1-exp(-h))", "h/(1-exp(-h))"], {}, 0, 0.5),
         (["cbrt(h)", "h^(1/3)"], {}, 0, np.inf),
         (["sqrt(max(0,h))"], {}, 0, 0),
-        (["abs(sin(h))"], {}, 0, 0),
+        (["abs(sin(h))", "sqrt(1-cos(h))", "acos(cos(h))"], {}, 0, 0),
+        (["abs(h)*sqrt(1+h^2)", "sqrt(h^2+h^4)", "h*atan(1/h)", "h/(1+exp(1/h))"], {}, 0, 0),
+        (["asin(2*h/(1+h^2))"], {}, -1, 0),
+        (["sqrt(h^2+a^2)"], {"a": 0}, 0, 0),
     ],
 )
 def test_the_slope_at_a_kink_depends_on_the_function_alone(spellings, params, at, slope):

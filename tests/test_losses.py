@@ -38,6 +38,31 @@ def test_a_saturated_unit_keeps_its_tiny_delta():
     assert module.delta(40.0, 1) == pytest.approx(-np.exp(-40), rel=1e-14, abs=0)
 
 
+@pytest.mark.parametrize("activation", ["exponential", "softplus"])
+def test_nothing_is_capped_where_it_still_grows(activation):
+    module = derive.load(derive.delta_rule(activation, "log(y) + t/y"))
+    assert module.delta(-300.0, 1) == pytest.approx(-np.exp(300), rel=1e-12)
+    assert module.delta(-800.0, 0) == 1
+
+
+def test_a_parameter_whose_default_is_zero_still_counts():
+    module = derive.load(derive.delta_rule("exp(h) + b*exp(-h)", params={"b": 0}))
+    assert module.activation(-70.0, b=1) == pytest.approx(np.exp(70))
+
+
+@pytest.mark.parametrize(
+    ("activation", "divergence", "expected"),
+    [
+        ("softmax", "t*log(t/y)", np.log(np.exp([1, 2, 3]).sum()) - 2),
+        ("logistic", "t*log(t/y) + (1-t)*log((1-t)/(1-y))", np.log1p(np.exp([1, -2, 3])).sum()),
+        ("exponential", "t*log(t/y) - t + y", np.exp([1, 2, 3]).sum() - 3),
+    ],
+)
+def test_zero_times_its_logarithm_is_zero(activation, divergence, expected):
+    module = derive.load(derive.delta_rule(activation, divergence))
+    assert module.loss(np.eye(3), [1, 2, 3], [0, 1, 0]) == pytest.approx(expected)
+
+
 def test_log_cosh_survives_a_distant_target():
     module = derive.load(derive.delta_rule("linear", "log_cosh"))
     assert module.loss([1.0], [-1.0], -5000.0) == pytest.approx(4999 - np.log(2))
@@ -63,6 +88,7 @@ def test_every_loss_against_finite_differences(loss):
         ("exp(h/2)/sum(exp(h/2))", "cross_entropy"),
         ("exp(h)/(1+sum(exp(h)))", "cross_entropy"),
         ("h/sum(abs(h))", "squared"),
+        ("exp(-h^2)/sum(exp(-h^2))", "cross_entropy"),
         ("tanh(h)/sum(2)", "squared"),
         ("atan(h)/sum(abs(1 if h > 1 else h))", "squared"),
         ("(h-mean(h))/sqrt(mean((h-mean(h))^2)+1)", "squared"),

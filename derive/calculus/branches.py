@@ -15,7 +15,7 @@ from derive.calculus import sampling
 from derive.calculus.algebra import Point
 from derive.calculus.differentiate import Step, derivative, differentiate
 from derive.calculus.joining import Span, joined
-from derive.calculus.pieces import one_sided
+from derive.calculus.pieces import hidden_kinks, one_sided
 from derive.calculus.split import Split, least, leaves, tested_switches
 from derive.calculus.switches import root_of, switches
 from derive.calculus.tidying import tidy_slope
@@ -72,7 +72,8 @@ def place_of(bound: sp.Expr, point: Point) -> float:
 def limit_at(formula: sp.Expr, place: sp.Expr, direction: int, point: Point) -> sp.Expr:
     """The one-sided limit at a finite place."""
     value = formula.xreplace({h: place})
-    if not value.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds):
+    has_power_of_zero = any(power.base == 0 for power in value.atoms(sp.Pow))
+    if not has_power_of_zero and not value.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds):
         return value
     (found,) = one_sided(formula, h, place, direction, point)
     if not np.isfinite(found) or found == 0:
@@ -99,6 +100,7 @@ def shape_of(formula: sp.Expr, tree: sp.Expr, defaults: Point) -> Shape:
         return Shape((branch,), (), sp.true, (), False, step.result)
     limits = [_roots(edge, point) for edge in edges]
     found = {root for roots in corners + limits for root in roots or ()}
+    found |= {place for leaf in leaves(tree) for place in hidden_kinks(leaf)}
     places = sorted(found, key=lambda root: (exact.value(root, point), sp.default_sort_key(root)))
     branches = _branches(tree, places, point)
     joints = tuple(_joint(a, b, point) for a, b in pairwise(branches) if a.high == b.low)
@@ -137,7 +139,12 @@ def _branches(tree: sp.Expr, places: list[sp.Expr], point: Point) -> tuple[Branc
         leaf = _leaf_at(tree, {**point, h: sampling.typical(*ends)[0]})
         if np.isnan(exact.values(leaf, {**point, h: sampling.between(*ends)[::4]})).all():
             continue
-        if found and found[-1].high == low and found[-1].formula == leaf:
+        if (
+            found
+            and found[-1].high == low
+            and found[-1].formula == leaf
+            and low not in hidden_kinks(leaf)
+        ):
             low = found.pop().low
         step = differentiate(leaf, h)
         found.append(Branch(low, high, leaf, step, tidy_slope(step.result)))

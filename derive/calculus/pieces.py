@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 import sympy as sp
 
-from derive.calculus.algebra import linear_parts
+from derive.calculus.algebra import factored, factors_of, linear_parts
 from derive.calculus.differentiate import derivative
 from derive.calculus.sampling import settings
 from derive.calculus.split import Least, Split
@@ -22,7 +22,7 @@ from derive.formula import exact
 from derive.formula.exact import Floats
 from derive.formula.functions import requirements
 from derive.formula.limits import MAX_PIECES
-from derive.formula.symbols import real_symbol
+from derive.formula.symbols import h, real_symbol
 
 _FEW = 3
 _OFFSET = real_symbol("_offset")
@@ -201,12 +201,36 @@ def least_value(left: Floats, right: Floats) -> Floats:
 def slope_of(tree: sp.Expr, variable: sp.Symbol) -> sp.Expr:
     """The derivative of a tree, as a tree."""
     if not isinstance(tree, Split):
-        return derivative(tree, variable)
+        slope = derivative(tree, variable)
+        for place, at in hidden_kinks(tree).items() if variable == h else ():
+            slope = Split(h - place, slope, at, slope)
+        return slope
     switch, below, at, above = tree.args
     below, above = slope_of(below, variable), slope_of(above, variable)
     if not switch.has(variable):
         return Split(switch, below, slope_of(at, variable), above)
     return Split(switch, below, _kink_slope(switch, below, above, variable), above)
+
+
+@lru_cache(maxsize=256)
+def hidden_kinks(leaf: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+    """Kinks that no abs or case announces, as in sqrt(h**2 + h**4), each with its slope."""
+    slope, found = derivative(leaf, h), {}
+    divisors = [p.base for p in sp.ordered(slope.atoms(sp.Pow)) if p.exp.is_negative and p.has(h)]
+    factors = (f.as_base_exp()[0] for d in divisors for f in factors_of(factored(d)))
+    places = dict.fromkeys([sp.S.Zero, *(root_of(factor, h) for factor in factors)])
+    point = settings(leaf.free_symbols - {h})
+    for place in (place for place in places if divisors and place is not None):
+        direct = exact.table([slope], point, definitions={h: place})[0]
+        if not np.isnan(direct).any():
+            continue
+        left, right = (one_sided(slope, h, place, side, point) for side in (-1, 1))
+        is_kink = np.isnan(direct) & np.isfinite(left) & np.isfinite(right)
+        is_kink &= ~np.isclose(left, right, 1e-9, 0)
+        wanted = least_value(left, right)
+        if is_kink.any() and _match(wanted, wanted[is_kink][0]):
+            found[place] = sp.Rational(repr(float(wanted[is_kink][0])))
+    return found
 
 
 def _kink_slope(switch: sp.Expr, below: sp.Expr, above: sp.Expr, variable: sp.Symbol) -> sp.Expr:

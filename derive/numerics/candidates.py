@@ -11,7 +11,7 @@ from derive.formula.functions import unfold
 from derive.formula.layout import size
 from derive.formula.printing import to_text
 from derive.formula.special import sigmoid
-from derive.formula.symbols import h, t
+from derive.formula.symbols import h, sorted_symbols, t
 from derive.numerics.lowering import Bound, Magnitude, Power, spelt_out
 from derive.numerics.orientation import Orientation
 from derive.numerics.rules import Rewriting, rewritten
@@ -40,6 +40,7 @@ class Form:
     tests: tuple[sp.Expr, ...] = ()  # signs that may mark the edge of where it is good
     validity: sp.Expr | None = None  # it holds only where this is not positive
     is_stepwise: bool = False
+    is_capped: bool = False  # no identity, so it may serve only where it was found accurate
 
 
 def _ruled(expression: sp.Expr, point: Point | None, note: str = "") -> Iterator[Form]:
@@ -79,7 +80,7 @@ def _capped(form: Form) -> Iterator[Form]:
             )
         note = "The exponent is capped where the result has long stopped changing."
         for swaps in (capped, {h: Bound(h, -sp.oo, ceiling)})[: bool(capped) * (1 + is_fixed)]:
-            yield replace(form, expression=expression.xreplace(swaps), note=note)
+            yield replace(form, expression=expression.xreplace(swaps), note=note, is_capped=True)
 
 
 def plain_forms(expression: sp.Expr) -> Iterator[Form]:
@@ -88,7 +89,8 @@ def plain_forms(expression: sp.Expr) -> Iterator[Form]:
         return
     for bound in _FLAT_BEYOND if expression.free_symbols == {h} else ():
         for form in _ruled(expression, None, "Beyond this bound the result no longer changes."):
-            yield replace(form, expression=form.expression.xreplace({h: Bound(h, -bound, bound)}))
+            bounded = form.expression.xreplace({h: Bound(h, -bound, bound)})
+            yield replace(form, expression=bounded, is_capped=True)
     plain = unfold(expression)
     others = [factored(expression, grouped=True), factored(plain, grouped=True), factored(plain)]
     others += [sp.Add(*map(factored, sp.Add.make_args(plain))), multiplied_out(expression)]
@@ -109,11 +111,14 @@ def oriented_forms(expression: sp.Expr, point: Point) -> Iterator[Form]:
 
 
 def series_forms(expression: sp.Expr, point: Point) -> Iterator[Form]:
-    if expression.has(t) and point[t] in (0, 1):
-        # A factor of t or 1 - t may meet an overflow.
-        target = sp.Integer(point[t])
-        for form in oriented_forms(expression.xreplace({t: target}), point):
-            yield replace(form, note=f"The case t = {target}.", validity=Magnitude(t - target))
+    for symbol in sorted_symbols(expression):
+        # A factor of exactly 0, such as t or 1 - t, may meet an overflow.
+        if symbol != h and (point[symbol] == 0 or (symbol, point[symbol]) == (t, 1)):
+            case = sp.Integer(point[symbol])
+            special, away = expression.xreplace({symbol: case}), Magnitude(symbol - case)
+            for form in (*oriented_forms(special, point), *series_forms(special, point)):
+                validity = away if form.validity is None else Bound(away, form.validity, sp.oo)
+                yield replace(form, note=f"The case {symbol} = {case}.", validity=validity)
     starts = [expression, *[rewritten(expression).expression] * expression.has(sp.erf)]
     series = [found for start in starts for found in whole_series(start, point)]
     if not series and (limit := limit_at_place(expression, point)):

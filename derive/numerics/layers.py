@@ -12,12 +12,14 @@ from derive.calculus.differentiate import derivative
 from derive.calculus.layer import summed, upstream
 from derive.calculus.pieces import pieces, slope_of
 from derive.calculus.rule import DeltaRule
+from derive.formula.layout import Opaque, layout
 from derive.formula.special import Peak, Total
 from derive.formula.symbols import h, real_symbol, y
 from derive.formula.tree import Node, node, number, rebuild, symbol
 from derive.numerics.lowering import lowered
 from derive.numerics.program import Plan, Program
 from derive.numerics.rules import rewritten
+from derive.numerics.targets import with_limits_in_t
 
 _PEAK = real_symbol("_peak")
 _DECAY = sp.Symbol("_decay", positive=True)  # exp(-peak)
@@ -48,38 +50,49 @@ def _pulled_out(part: sp.Expr) -> sp.Expr:
     return part
 
 
-def _rate_of_exponentials(formula: sp.Expr) -> sp.Expr | None:
-    """The r of the first exp(r*h + c) that is summed."""
-    for total in sp.ordered(formula.atoms(Total)):
-        for exponential in sp.ordered(total.atoms(sp.exp)):
-            if (line := linear_parts(exponential.args[0], h)) and line[1] != 0:
-                return line[1]
-    return None
+def _summed_exponent(formula: sp.Expr) -> sp.Expr | None:
+    """The u of the first exp(u) that is summed."""
+    totals = sp.ordered(formula.atoms(Total))
+    exponents = (e.args[0] for total in totals for e in sp.ordered(total.atoms(sp.exp)))
+    return next((u for u in exponents if u.has(h) and not u.has(Total)), None)
+
+
+class _Shifted(Opaque):
+    """An exponent less the layer's peak."""
+
+    nargs = 1
+    is_real = True
+
+    def laid_out(self) -> Node:
+        return node("sub", layout(self.args[0]), symbol("_peak"))
 
 
 class _Scaling:
     """h in terms of a bounded stand-in, also called h, and the layer's peak."""
 
     def __init__(self, formula: sp.Expr) -> None:
-        self.net_input = h
+        self.stand_ins: dict[sp.Expr, sp.Expr] = {}
         self.meanings: dict[str, Node] = {}
         self.notes: dict[Node, str] = {}
-        if (rate := _rate_of_exponentials(formula)) is not None:
-            self.net_input = (h + _PEAK) / rate
-            peak = lowered(Peak(rate * h))
+        if (exponent := _summed_exponent(formula)) is not None:
+            if line := linear_parts(exponent, h):
+                exponent, self.stand_ins = line[1] * h, {h: (h + _PEAK) / line[1]}
+            else:
+                self.stand_ins = {sp.exp(exponent): sp.exp(_Shifted(exponent) + _PEAK)}
+            peak = lowered(Peak(exponent))
             if self.cancelled(formula).has(_DECAY):  # as in exp(h)/(1 + sum(exp(h)))
                 peak = node("max", peak, number(0))
-            shifted, decay = node("sub", lowered(rate * h), peak), node("exp", node("neg", peak))
-            self.meanings = {"h": shifted, "_peak": peak, "_decay": decay}
+            shifted, decay = node("sub", lowered(exponent), peak), node("exp", node("neg", peak))
+            self.meanings = {"_peak": peak, "_decay": decay} | ({"h": shifted} if line else {})
             self.notes = {shifted: "Shifted so that no exponent is positive."}
-        elif not _cancelled(formula, h * _SCALE).has(_SCALE):
-            self.net_input = h * _SCALE
+        elif not _cancelled(formula, {h: h * _SCALE}).has(_SCALE):
+            self.stand_ins = {h: h * _SCALE}
             peak = lowered(Peak(sp.Abs(h)))
             self.meanings = {"h": node("div", symbol("h"), peak), "_scale": peak}
             self.notes = {self.meanings["h"]: "Scaled so that the largest magnitude is 1."}
 
     def cancelled(self, expression: sp.Expr) -> sp.Expr:
-        return _cancelled(expression, self.net_input) if self.net_input != h else expression
+        return _cancelled(expression, self.stand_ins) if self.stand_ins else expression
 
     def tree(self, expression: sp.Expr) -> Node:
         form = rewritten(self.cancelled(expression)).expression
@@ -91,15 +104,20 @@ class _Scaling:
         return Program(tuple(map(self.tree, expressions)), self.notes)
 
 
-def _cancelled(expression: sp.Expr, net_input: sp.Expr) -> sp.Expr:
-    moved = everywhere(expression.xreplace({h: net_input}), _pulled_out)
+def _cancelled(expression: sp.Expr, stand_ins: dict[sp.Expr, sp.Expr]) -> sp.Expr:
+    moved = everywhere(expression.xreplace(stand_ins), _pulled_out)
     return min(moved, factored(moved), key=lambda f: sum(map(f.count, (_PEAK, _DECAY, _SCALE))))
 
 
 def layer_plan(rule: DeltaRule) -> Plan:
     formula, scaling, jacobian = rule.formula, _Scaling(rule.formula), rule.jacobian
 
+    is_exponential = any(isinstance(factor, sp.exp) for factor in sp.Mul.make_args(formula))
+
     def times(vector: sp.Expr) -> sp.Expr:
+        if is_exponential and jacobian and jacobian.direct.has(h):  # as for the parameters
+            logarithm = everywhere(sp.log(formula), _pulled_out)
+            return layer.pullback(factored(vector * y), logarithm, _slope)
         if jacobian is None or formula.has(*_CORNERS):
             return layer.pullback(vector, formula, _slope)
         return jacobian.times(vector)
@@ -108,13 +126,19 @@ def layer_plan(rule: DeltaRule) -> Plan:
         """Through y * dlog(y)/dp where y is an exponential, so that a 1/y in the vector cancels."""
         symbols = map(real_symbol, rule.activation.parameters)
         rates = [layer.by_parameter(formula, parameter, _slope) for parameter in symbols]
-        if any(isinstance(factor, sp.exp) for factor in sp.Mul.make_args(formula)):
+        if is_exponential:
             return [factored(vector * y) * factored(rate / formula) for rate in rates]
         return [vector * rate for rate in rates]
 
     def from_h(expression: sp.Expr) -> sp.Expr:
         """y may have underflowed to 0, where its logarithm has not."""
-        return expression.xreplace({sp.log(y): sp.log(formula)})
+        logarithms = {}
+        for logarithm in expression.atoms(sp.log):
+            scale, rest = logarithm.args[0].as_independent(y, as_Add=False)
+            base, power = rest.as_base_exp()
+            if base == y:
+                logarithms[logarithm] = sp.log(scale) + power * sp.log(formula)
+        return expression.xreplace(logarithms)
 
     has_corners = rule.loss.formula.has(*_CORNERS)
     loss_slope = _slope(rule.loss.formula, y) if has_corners else rule.loss_slope
@@ -124,7 +148,7 @@ def layer_plan(rule: DeltaRule) -> Plan:
         value=scaling.program(formula),
         value_and_slope=None,
         from_output=None,
-        error=scaling.program(from_h(rule.loss.formula)),
+        error=scaling.program(from_h(with_limits_in_t(rule.loss.formula, rule.point))),
         delta=scaling.program(from_h(delta)),
         parameter_slopes=Program(()),
         parameter_deltas=scaling.program(*map(from_h, by_parameters(loss_slope))),

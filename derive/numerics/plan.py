@@ -28,6 +28,7 @@ from derive.numerics.from_output import from_output
 from derive.numerics.layers import layer_plan
 from derive.numerics.lowering import lowered
 from derive.numerics.program import Plan, Program
+from derive.numerics.targets import with_limits_in_t
 
 
 def plan(rule: DeltaRule) -> Plan:
@@ -99,12 +100,16 @@ def _is_singular(loss: sp.Expr) -> bool:
 
 def _fused(rule: DeltaRule, activation: sp.Expr) -> tuple[Program, Program, Program]:
     """E and its derivatives straight from h, with the loss and the activation as one formula."""
-    error = map_leaves(activation, lambda leaf: pieces(rule.loss.formula.xreplace({y: leaf}), h))
+
+    def of_h(loss: sp.Expr) -> sp.Expr:
+        return map_leaves(activation, lambda leaf: pieces(loss.xreplace({y: leaf}), h))
+
+    error = of_h(rule.loss.formula)
     is_smooth = not isinstance(error, Split)
     seeds = {0: rule.delta.xreplace({y: rule.formula})} if is_smooth else None
     by_parameter = [slope_of(error, real_symbol(name)) for name in rule.activation.parameters]
     return (
-        _program([error], activation, rule.point),
+        _program([of_h(with_limits_in_t(rule.loss.formula, rule.point))], activation, rule.point),
         _program([slope_of(error, h)], activation, rule.point, seeds=seeds),
         _program(by_parameter, activation, rule.point),
     )

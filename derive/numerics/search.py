@@ -113,6 +113,11 @@ class Search:
             return np.ones(len(self._points), bool)
         return (self._bench.values(form.validity) <= 0) | ~self._points
 
+    def _serves(self, form: Form, scores: Floats, limit: float | Floats) -> Mask:
+        return (scores <= (np.fmin(limit, LIMIT) if form.is_capped else limit)) & self._allowed(
+            form
+        )
+
     def _best_scores(self) -> Floats:
         return np.min([scores for _, scores in self._scores.values()], axis=0)
 
@@ -120,7 +125,7 @@ class Search:
         """A point to aim the stage at: one that no form gets right, or else that few do."""
         inputs = self._bench.samples.columns[h]
         tried = self._tried.setdefault(stage, np.zeros(len(inputs), bool))
-        table = np.array([scores <= GOOD for _, scores in self._scores.values()])
+        table = np.array([s <= GOOD for form, s in self._scores.values() if not form.is_capped])
         broadest = table[np.argmax(table.sum(axis=1))]
         is_moderate = np.abs(inputs) < 1e4
         for trouble in (~table.any(axis=0), ~broadest, self._points * (stage is _STAGES[0][0])):
@@ -128,22 +133,24 @@ class Search:
                 (indices,) = np.nonzero(trouble & preferred & ~tried & (is_moderate | ~broadest))
                 if indices.size:
                     index = _typical(indices, inputs)
-                    tried |= self._alike(index, stage)
+                    tried |= self._alike(index)
                     return index
         return None
 
-    def _alike(self, index: int, stage: Stage) -> Mask:
+    def _alike(self, index: int) -> Mask:
         """The points at which the stage would come up with the same forms."""
         same = np.ones(len(self._points), bool)
         for quantity in [h, *arguments(self._piece)[:_MAX_TESTS]]:
             values = self._bench.values(quantity)
             same &= (values > 0) == (values[index] > 0)
             same &= (np.abs(values) < 0.5) == (abs(values[index]) < 0.5)
+        for column in self._bench.samples.columns.values():
+            same &= (column == 0) == (column[index] == 0)
         return same
 
     def _covers(self, limit: float | Floats, most: int) -> list[Cover]:
         options = [
-            Option(form, bits((scores <= limit) & self._allowed(form)), cost([tree]))
+            Option(form, bits(self._serves(form, scores, limit)), cost([tree]))
             for tree, (form, scores) in self._scores.items()
         ]
         if not (self._best_scores() <= limit).all():
@@ -199,7 +206,7 @@ class Search:
             limit = slack * np.fmax(_TOLERABLE, 1.5 * best) * np.where(ignored, _ROUGH, 1)
             if found := self._covers(limit, MAX_REGIMES if slack == 1 else 3):
                 return found
-        whole = (item for item in self._scores.values() if item[0].validity is None)
+        whole = ((f, s) for f, s in self._scores.values() if f.validity is None and not f.is_capped)
         form, _ = min(whole, key=lambda item: (item[1][~samples.is_wild] > LIMIT).sum())
         return [Option(form, 0, 0.0)]
 
