@@ -73,6 +73,37 @@ def test_spellings(case):
         ("(x)^{2}_{+}", "ambiguous"),
         (r"\sum_{k=1}^3 a_k x^k", "layer's units"),
         (r"\frac{x_i}{x_j}", "two units"),
+        (r"x_i/\sum_j x_i^2", "two units"),
+        ("x*~x", "needs a condition"),
+        (r"x_i/\sum_{j\neq i} x_j", "layer's units"),
+        (r"\sum_{j<i} x_j", "layer's units"),
+        (r"\sum_{j=1}^{i} x_j", "layer's units"),
+        (r"x_k/\sum_{j=1}^k x_j", "layer's units"),
+        (r"\sum_{k=1}^{3} x", "layer's units"),
+        (r"\sum_{j=1}^{K-1} x_j", "layer's units"),
+        (r"\sum_{j=2}^K x_j", "layer's units"),
+        (r"\sum_{j \in S} x_j", "layer's units"),
+        ("max(0,x)  (3)", "equation number"),
+        (r"\frac{d}{dx}\tanh(x)", "derivative"),
+        (r"\frac{\mathrm{d}^2}{\mathrm{d}x^2}\tanh(x)", "derivative"),
+        ("1½x", "ambiguous"),
+        (r"2\frac{1}{2}x", "ambiguous"),
+        (r"\sigma^{-1}(x)", "logit"),
+        ("σ⁻¹(x)", "logit"),
+        ("f^{-1}(x)", "ambiguous"),
+        ("x H(x-1)", "ambiguous.*step"),
+        (r"x\Theta(x-1)", "ambiguous.*step"),
+        (r"\Gamma(x+1)", "ambiguous"),
+        (r"\phi(2x)", "ambiguous"),
+        (r"x \phi(x)", r"Phi\(\.\.\.\) for the normal CDF"),
+        ("I(x+1)", "ambiguous"),
+        ("x I_{x>0}", "no subscript"),
+        ("keras.activations.hard_sigmoid(x)", "Keras 2"),
+        ("nn.gelu(x)", "Flax"),
+        ("lambda*x + lambda_", "one name"),
+        ("x.astype(int)", "float type"),
+        ("x/x.sum(axis=1, keepdims=True)", "last axis only: write axis=-1"),
+        (r"x \in 3", "interval"),
     ],
     ids=lambda text: text[:24],
 )
@@ -108,6 +139,10 @@ def test_text_is_never_evaluated(tmp_path):
         ("x^(1/5)", {}, "sign(h) * abs(h) ** 0.2"),
         ("1.0507009873554805*h", {}, "1.0507009873554805 * h"),
         (r"\sigma(z)_i = \frac{e^{z_i}}{\sum_{j=1}^K e^{z_j}}", {}, "exp(h) / sum(exp(h))"),
+        (r"e^{z_i}/\sum^n_{j=1}e^{z_j}", {}, "exp(h) / sum(exp(h))"),
+        (r"\frac{e^{z_i}}{\sum_{j=1}^Ke^{z_j}}", {}, "exp(h) / sum(exp(h))"),
+        (r"\alpha(x-1)", {}, "alpha * (h - 1)"),
+        ("H(x-1)", {"H": 2}, "H * (h - 1)"),
         ("exp(h-max(h))/sum(exp(h-max(h)))", {}, "exp(h) / sum(exp(h))"),
     ],
 )
@@ -132,6 +167,46 @@ def test_an_unnamed_formula_is_named_by_what_it_is():
 @pytest.mark.parametrize("typed", [r"\frac{1}{2}(\hat{y}-y)^2", "E = sum((t_j - y_j)^2)/2"])
 def test_losses_as_papers_write_them(typed):
     assert sp.expand(read_loss(typed).formula - read_loss("squared").formula) == 0
+
+
+@pytest.mark.parametrize(
+    "typed", ["L(y, p) = -y*log(p)-(1-y)*log(1-p)", "lambda y, p: (y-p)**2", "(d-y)^2"]
+)
+def test_a_loss_in_unknown_letters_is_refused(typed):
+    with pytest.raises(derive.DeriveError, match="output as y and the target as t"):
+        read_loss(typed)
+
+
+@pytest.mark.parametrize("name", ["bce", "Binary-Cross-Entropy", "mine = bce"])
+def test_a_binary_loss_stays_binary_over_a_layer(name):
+    assert read_loss(name, is_layer_wide=True).formula == read_loss("cross_entropy").formula
+
+
+def test_a_categorical_loss_stays_categorical():
+    for reading in (read_loss("categorical_cross_entropy"), read_loss("c = log_loss", None, True)):
+        assert to_text(reading.formula) == "-t * log(y)"
+
+
+@pytest.mark.parametrize(
+    "typed", ["min(max(x,0),20)", "min(x,1000)", "max(x,-1e30)", "0 if 7 < x < 7.001 else x"]
+)
+def test_a_near_miss_is_not_a_catalogue_entry(typed):
+    assert same_in_catalogue(read_activation(typed)) is None
+
+
+def test_every_catalogue_entry_is_recognised():
+    for entry in catalogue.ACTIVATIONS:
+        assert same_in_catalogue(read_activation(entry.name)), entry.name
+
+
+@pytest.mark.parametrize(("typed", "name"), [("ϵ", "epsilon"), ("ℓ", "l"), ("α₁", "alpha_1")])
+def test_a_parameter_is_spelt_as_in_the_formula(typed, name):
+    assert read_activation(f"{typed}*x", {typed: 0.5}).parameters == {name: 0.5}
+
+
+def test_two_spellings_of_a_parameter_may_not_differ():
+    with pytest.raises(derive.DeriveError, match="two values"):
+        read_activation("λ x", {"lambda": 1, "lambda_": 2})
 
 
 def test_a_sympy_expression_is_read_like_text():

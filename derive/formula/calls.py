@@ -7,14 +7,21 @@ import sympy as sp
 
 from derive.formula.building import Builder, Unusable, as_number, cases, checked, is_condition
 from derive.formula.catalogue import Entry
-from derive.formula.functions import Function
+from derive.formula.functions import FUNCTIONS, Function
+from derive.formula.libraries import TORCH, variant
 from derive.formula.symbols import h, real_symbol
 from derive.formula.words import Vocabulary
 
 _LOGIC = {"logical_and": sp.And, "logical_or": sp.Or}
 _EQUALITIES = {"eq": sp.Eq, "ne": sp.Ne}
 _CASTS = ("float", "double", "tensor", "array", "asarray")
-SPECIAL_CALLS = frozenset({"where", "piecewise", "pow", "power", *_LOGIC, *_EQUALITIES, *_CASTS})
+_FILLS = {"zeros_like": sp.S.Zero, "ones_like": sp.S.One}
+_CLAMPS = {"clamp_min": "max", "clamp_max": "min"}
+SPECIAL_CALLS = frozenset(
+    {"where", "piecewise", "pow", "power", "full_like"}.union(
+        _LOGIC, _EQUALITIES, _CASTS, _FILLS, _CLAMPS
+    )
+)
 _BOUNDS = (("min", "a_min"), ("max", "a_max"))
 _OVER_UNITS = {"axis": -1, "dim": -1, "keepdims": sp.true, "keepdim": sp.true}
 _FIRST_PARAMETER = ("alpha", "negative_slope", "lambd", "beta")
@@ -26,6 +33,7 @@ class Call:
     positional: list[sp.Basic]
     keywords: dict[str, sp.Basic]
     last_is_decimal: bool = False
+    prefixes: frozenset[str] = frozenset()  # the libraries named before it
 
     def numbers(self, least: int, most: int) -> list[sp.Expr]:
         if self.keywords:
@@ -50,13 +58,28 @@ def applied(
     parse: Callable[[str, Vocabulary], sp.Expr],
 ) -> sp.Basic:
     call.keywords = {k: v for k, v in call.keywords.items() if _OVER_UNITS.get(k, k) != v}
+    call.keywords.pop("inplace", None)
+    if axis := next((name for name in ("axis", "dim") if name in call.keywords), None):
+        raise Unusable(f"the layer's units are the last axis only: write {axis}=-1")
+    if entry and entry.name == "softplus":
+        return _softplus(call, entry, builder)
     if entry and entry.name == "clip":
         return _clipped(call, entry)
     if entry:
         return builder.call(entry, call.numbers(*entry.arity))
     if named:
-        return _activation(call, named, parse)
+        return _activation(call, variant(named, call.prefixes, call.keywords), parse)
     return _special(call, builder)
+
+
+def _softplus(call: Call, softplus: Function, builder: Builder) -> sp.Expr:
+    """With PyTorch's sharpness, beta."""
+    is_keyword = "beta" in call.keywords
+    if is_keyword:
+        call.positional.append(call.keywords.pop("beta"))
+    most = 2 if is_keyword or call.prefixes & TORCH else 1
+    net_input, beta, *_ = *call.numbers(1 + is_keyword, most), sp.S.One
+    return checked(builder.call(softplus, [beta * net_input]) / beta)
 
 
 def _clipped(call: Call, clip: Function) -> sp.Expr:
@@ -103,5 +126,12 @@ def _special(call: Call, builder: Builder) -> sp.Basic:
         return _EQUALITIES[name](*call.numbers(2, 2))
     if name in _CASTS:
         return call.numbers(1, 1)[0]
+    if name in _FILLS:
+        call.numbers(1, 1)
+        return _FILLS[name]
+    if name == "full_like":
+        return call.numbers(2, 2)[1]
+    if name in _CLAMPS:
+        return builder.call(FUNCTIONS[_CLAMPS[name]], call.numbers(2, 2))
     base, exponent = call.numbers(2, 2)
     return builder.power(base, exponent, call.last_is_decimal)

@@ -145,5 +145,13 @@ def find(entries: tuple[Entry, ...], name: str) -> Entry | None:
     return next((e for e in entries if key in map(_key, (e.name, *e.aliases))), None)
 
 
+def formula_of(entry: Entry, typed: str, is_layer_wide: bool) -> str:
+    """A name that says binary or categorical keeps that meaning, whatever the activation."""
+    key = _key(typed)
+    is_binary = key == "bce" or key.startswith("binary")
+    is_categorical = key.startswith("categorical") or (is_layer_wide and not is_binary)
+    return entry.layer_formula if is_categorical and entry.layer_formula else entry.formula
+
+
 def names(entries: tuple[Entry, ...]) -> list[str]:
     return [name for entry in entries for name in (entry.name, *entry.aliases)]

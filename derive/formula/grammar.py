@@ -13,6 +13,7 @@ from derive.formula.words import Vocabulary
 
 OPENINGS = ("(", "[", "{")
 _POSITIVE_PART = ("_ +", "_ { + }", "^ { + }", "^ ( + )")
+_COMPARISONS = ("<", "<=", ">", ">=", "=", "==", "!=", "in", "notin")
 
 
 class Grammar(Cursor, ABC):
@@ -82,7 +83,20 @@ class Grammar(Cursor, ABC):
         for spelling in map(str.split, _POSITIVE_PART):
             if all(self.at(sign, distance=i) for i, sign in enumerate(spelling)):
                 return len(spelling)
+        if self.at("^") and self.at("+", distance=1):  # but e^+h has a signed exponent
+            closes = self.at(")", "]", "}", ",", "&", "row", "end", "if", distance=2)
+            goes_on = self.at("+", "-", "*", "/", "^", distance=2)
+            return 2 * (closes or goes_on or self.ahead(2).kind == "end")
         return 0
+
+    def exponent_length(self) -> int:
+        """The number of tokens in the power of `f^2(h)` or `f^{-1}(h)`, if one is next."""
+        if not self.at("^"):
+            return 0
+        if not self.at("{", "(", distance=1):
+            return 2 + self.at("-", distance=1)
+        length = 4 + self.at("-", distance=2)
+        return length * self.at("}", ")", distance=length - 1)
 
     def splice(self, pieces: list[str]) -> None:
         """Replace the current token by the ones that it runs together."""
@@ -96,17 +110,28 @@ class Grammar(Cursor, ABC):
             place += len(piece)
         self.tokens[self.index : self.index + 1] = parts
 
+    def group(self) -> list[Token]:
+        """The tokens in the next brackets, unparsed."""
+        opening, start = self.take(), self.index
+        while not self.at("}", ")") and self.token.kind != "end":
+            self.take()
+        inner = self.tokens[start : self.index]
+        self.close(opening)
+        return inner
+
     def subscript(self) -> str:
         if not self.at("{", "("):
+            if self.token.kind not in ("name", "number"):
+                raise self.refuse("a subscript is missing after '_'")
             return self.take().text
-        opening, words = self.take(), []
-        while not self.at("}", ")") and self.token.kind != "end":
-            words.append(self.take().text)
-        self.close(opening)
-        return "".join(filter(str.isalnum, words))
+        inner = self.group()
+        for token in inner:
+            if token.kind == "sign" and token.text in _COMPARISONS:
+                raise self.refuse("a condition is no subscript; as a factor, write (h > 0)", token)
+        return "".join(token.text for token in inner if token.text.isalnum())
 
-    def over_units(self, rule: Callable[[], sp.Expr]) -> sp.Expr:
-        self.unit_indices.append(None)
+    def over_units(self, rule: Callable[[], sp.Expr], index: str | None = None) -> sp.Expr:
+        self.unit_indices.append(index)
         result = rule()
         self.unit_indices.pop()
         return result

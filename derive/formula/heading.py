@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from derive.errors import DeriveError
 from derive.formula.symbols import GREEK, spelt_out
-from derive.formula.tokens import Token, refusal, tokenize
+from derive.formula.tokens import Token, refusal, symbol_name, tokenize
 
 _LONGEST_NAME = 60
 _PYTHON = re.compile(
@@ -63,7 +63,7 @@ def _name(heading: Heading, name: str, has_arguments: bool) -> None:
 def _python_arguments(heading: Heading, listed: str) -> None:
     for argument in filter(str.strip, listed.split(",")):
         annotated, _, default = argument.partition("=")
-        name = spelt_out(annotated.split(":")[0].strip())
+        name = symbol_name(annotated.split(":")[0].strip())
         heading.arguments += [name] * (name != "self")
         if default:
             try:
@@ -94,6 +94,8 @@ def sides_of(text: str, tokens: list[Token]) -> list[list[Token]]:
 
 def _read_head(heading: Heading, side: list[Token]) -> bool:
     """Take in `y`, `f(v)`, `σ(z)_i` or `Leaky-ReLU(x; a)`, if that is all that this side is."""
+    if [token.text for token in side[:3:2]] == ["{", "}"]:
+        side = [side[1], *side[3:]]
     shape = "".join({"name": "n", "number": "0", "end": ""}.get(t.kind, t.text[:1]) for t in side)
     head = re.fullmatch(
         r"(?P<name>n(?:-?n|0)*?)(?:_(?:[n0]|\{[^{}]*\}))?"

@@ -8,7 +8,7 @@ import sympy as sp
 
 from derive.errors import DeriveError
 from derive.formula import catalogue
-from derive.formula.building import as_number, checked, literal
+from derive.formula.building import as_number, checked, is_condition, literal
 from derive.formula.calls import SPECIAL_CALLS, Call, applied
 from derive.formula.functions import BY_SPELLING, Function
 from derive.formula.grammar import OPENINGS, Grammar
@@ -18,6 +18,18 @@ from derive.formula.words import CONSTANTS, LIBRARIES, callable_names, suggestio
 
 _STAIRCASES = ("floor", "ceil", "ceiling", "round", "rint", "trunc", "int")
 _UNIT_INDICES = tuple("ijklnc")
+# Letters that papers use for a function as often as for a number, and how to write the function.
+_FUNCTION_LETTERS = {
+    **dict.fromkeys(("H", "Theta", "theta"), "step(...) for Heaviside's step"),
+    **dict.fromkeys(("f", "g", "Gamma", "psi", "Psi", "zeta", "delta"), "the function out"),
+    "phi": "Phi(...) for the normal CDF, exp(-h^2/2)/sqrt(2*pi) for its density",
+    "I": "I(h > 0) for an indicator",
+}
+
+
+def _log_base(word: str) -> str | None:
+    stem, _, base = word.partition("_")
+    return base if stem == "log" and (base.isdigit() or base == "e") else None
 
 
 def _is_long(name: str) -> bool:
@@ -27,7 +39,9 @@ def _is_long(name: str) -> bool:
 
 class Names(Grammar):
     def named(self) -> sp.Basic:
+        prefixes: frozenset[str] = frozenset()
         while self.token.text in LIBRARIES and self.at(".", distance=1):
+            prefixes |= {self.token.text}
             self.index += 2
         if [self.ahead(i).text for i in range(3)] == ["norm", ".", "cdf"]:
             self.tokens[self.index : self.index + 3] = [replace(self.token, text="Phi")]
@@ -44,15 +58,28 @@ class Names(Grammar):
             word += "_" + self.subscript()
         while self.accept("'"):
             word += "'"
-        return self.call(token, word, []) if self.is_function(word) else self.symbol(token, word)
+        if self.is_function(word):
+            return self.call(token, word, [], prefixes)
+        if word in _FUNCTION_LETTERS and not self.vocabulary.declares(word):
+            return self.function_letter(token, word)
+        return self.symbol(token, word)
+
+    def function_letter(self, token: Token, word: str) -> sp.Basic:
+        if word == "I" and self.at(*OPENINGS):
+            if is_condition(inner := self.atom()):
+                return as_number(inner)
+        elif not self.at("(", distance=self.exponent_length()):
+            return self.symbol(token, word)
+        advice = f"write {_FUNCTION_LETTERS[word]}, or {word}*(...) for a product"
+        raise self.refuse(f"'{word}' is ambiguous, and not a known function: {advice}", token)
 
     def is_function(self, word: str) -> bool:
         has_brackets = self.at("(") or (self.at("{", "[") and len(word) > 1)
-        if word.startswith("log_") and word[4:].isdigit():
+        if _log_base(word):
             return True
         if self.vocabulary.function(word):
             is_also_symbol = word in ("sigma", "step", "mean") or word in self.vocabulary.functions
-            is_raised = self.at("^") and self.at("(", distance=2)
+            is_raised = self.at("(", distance=self.exponent_length())
             return has_brackets or is_raised or not is_also_symbol
         if self.vocabulary.declares(word) or word in CONSTANTS or not has_brackets:
             return False
@@ -88,9 +115,14 @@ class Names(Grammar):
         advice = suggestion(word, callable_names(), 0.7) or f"; for a product, write {word}*(...)"
         return self.refuse(f"'{word}' is not a known function{advice}", token)
 
-    def call(self, token: Token, word: str, leading: list[sp.Basic]) -> sp.Basic:
-        if word.startswith("log_") and word[4:].isdigit():
-            return checked(self.call(token, "log", leading) / sp.log(literal(word[4:])))
+    def call(
+        self, token: Token, word: str, leading: list[sp.Basic], prefixes: frozenset[str]
+    ) -> sp.Basic:
+        if base := _log_base(word):
+            if self.at("^"):
+                raise self.refuse(f"write the power last, as in {word}(h)^2")
+            natural = self.call(token, "log", leading, prefixes)
+            return natural if base == "e" else checked(natural / sp.log(literal(base)))
         entry = self.vocabulary.function(word)
         named = catalogue.find(catalogue.ACTIVATIONS, word)
         if not (entry or named or word.lower() in SPECIAL_CALLS):
@@ -105,6 +137,7 @@ class Names(Grammar):
 
         def build() -> sp.Basic:
             arguments = self.arguments(token, word, leading)
+            arguments.prefixes = prefixes
             return applied(arguments, entry, named, self.builder, self.parse_named)
 
         result = self.over_units(build) if word in ("sum", "mean") else build()
@@ -112,7 +145,10 @@ class Names(Grammar):
 
     def inverse_of(self, token: Token, entry: Function | None) -> Function:
         if entry is None or f"a{entry.name}" not in BY_SPELLING:
-            raise self.refuse("this is ambiguous: it may be the inverse or the reciprocal", token)
+            message = "this is ambiguous: it may be the inverse or the reciprocal"
+            if entry and entry.name == "sigmoid":
+                message += "; write logit(h) or 1/sigmoid(h)"
+            raise self.refuse(message, token)
         return BY_SPELLING[f"a{entry.name}"]
 
     def arguments(self, token: Token, word: str, leading: list[sp.Basic]) -> Call:

@@ -1,17 +1,26 @@
 """The rules for an operand: numbers, brackets, lists of cases and LaTeX's constructs."""
 
+import re
+
 import sympy as sp
 
-from derive.formula.building import as_number, cases, checked, literal
+from derive.formula import catalogue
+from derive.formula.building import as_number, cases, checked, is_condition, literal
 from derive.formula.functions import FUNCTIONS
 from derive.formula.grammar import OPENINGS
 from derive.formula.names import Names
-from derive.formula.special import Total
+from derive.formula.sums import Sums
+
+_DERIVATIVE = re.compile(
+    r"\{?d(?:\^\S+)?(?:[A-Za-z]+(?:\(\w\))?)?\}?\{d(?:[hxuzv]|net)(?:\^\S+|_\S+)?\}"
+)
 
 
-class Operands(Names):
+class Operands(Names, Sums):
     def operand(self) -> sp.Basic:
         is_exponent = self.tokens[self.index - 1].text == "^"
+        if not is_exponent:
+            self.ungroup_name()
         result = self.atom()
         while True:
             if length := self.positive_part_length():
@@ -24,9 +33,28 @@ class Operands(Names):
                 if self.token.kind != "name" or not self.at("(", distance=1):
                     raise self.refuse("only a function may follow a dot, as in h.tanh()")
                 method = self.take()
-                result = self.call(method, method.text, [result])
+                if method.text in ("astype", "to", "type"):
+                    result = self.cast(result)
+                else:  # only PyTorch's tensors have activations as methods
+                    result = self.call(method, method.text, [result], frozenset({"torch"}))
             else:
                 return result
+
+    def ungroup_name(self) -> None:
+        r"""Drop the braces of `{\rm erf}(h)`."""
+        name = self.ahead(1)
+        if self.at("{") and name.kind == "name" and self.at("}", distance=2):
+            is_named = catalogue.find(catalogue.ACTIVATIONS, name.text)
+            if name.is_whole or is_named or self.vocabulary.function(name.text):
+                self.tokens[self.index : self.index + 3] = [name]
+
+    def cast(self, value: sp.Basic) -> sp.Expr:
+        opening = self.token
+        kind = "".join(token.text for token in self.group()).strip("'").split(".")[-1]
+        keeps_value = re.fullmatch(r"float\d*|double|dtype", kind)
+        if not (keeps_value or (is_condition(value) and re.fullmatch(r"u?int\d*|long", kind))):
+            raise self.refuse("only a cast to a float type can be read", opening)
+        return as_number(value)
 
     def atom(self) -> sp.Basic:
         if self.token.kind == "number":
@@ -36,9 +64,8 @@ class Operands(Names):
         if self.at(*OPENINGS, "|", "|(", "cases"):
             return self.bracketed()
         with self.nested():
-            if self.accept("frac"):
-                top = self.latex_argument()
-                return checked(top / self.latex_argument())
+            if self.at("frac"):
+                return self.fraction()
             if self.at("√", "∛"):
                 return self.root()
             if self.at("∑"):
@@ -48,20 +75,12 @@ class Operands(Names):
                 return as_number(self.as_condition(self.atom()))
         raise self.unexpected()
 
-    def summation(self) -> sp.Expr:
-        sign = self.take()
-        index = self.subscript()[:1] if self.accept("_") else None
-        if self.accept("^"):
-            self.subscript()
-        term = self.over_units(lambda: as_number(self.product()))
-        names = (str(symbol).partition("_") for symbol in term.free_symbols)
-        # A known symbol may carry the index, as y_j does; a new one such as a_k may not.
-        if any(
-            stem == index or (subscript == index and not self.vocabulary.declares(stem))
-            for stem, _, subscript in names
-        ):
-            raise self.refuse("a sum runs over the layer's units; write any other sum out", sign)
-        return Total(term)
+    def fraction(self) -> sp.Expr:
+        sign, start = self.take(), self.index
+        top, bottom = self.latex_argument(), self.latex_argument()
+        if _DERIVATIVE.fullmatch("".join(token.text for token in self.tokens[start : self.index])):
+            raise self.refuse("this is a derivative: write the function itself", sign)
+        return checked(top / bottom)
 
     def bracketed(self) -> sp.Basic:
         opening = self.take()

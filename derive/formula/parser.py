@@ -1,14 +1,16 @@
 """The grammar of formulas, by recursive descent. Text is never evaluated.
 
-    formula   = either ["if" either "else" formula | "?" formula ":" formula]
+    formula   = either ["if" either "else" formula | "?" formula ":" formula | "over" either]
     either    = both {"or" both};  both = relation {"and" relation}
-    relation  = total {comparison total}
+    relation  = total ({comparison total} | "in" interval)
     total     = product {("+" | "-") product}
     product   = signed {["*" | "/"] signed}
-    signed    = {"+" | "-"} operand ["^" signed]
+    signed    = {"+" | "-" | "~"} operand ["^" signed]
 
-The operands are in `operands.py` and `names.py`.
+The operands are in `operands.py`, `names.py` and `sums.py`.
 """
+
+import re
 
 import sympy as sp
 
@@ -16,8 +18,9 @@ from derive.formula.building import Unusable, as_number, cases, checked, is_cond
 from derive.formula.operands import Operands
 from derive.formula.symbols import VARIABLE_NAMES
 from derive.formula.tokens import Token, tokenize
-from derive.formula.words import Vocabulary
+from derive.formula.words import CONSTANTS, Vocabulary
 
+_PLAIN_FRACTION = re.compile(r"[¼½¾⅓⅔]|\\[a-z]*frac(?:\s*(?:[0-9]|\{\s*[0-9]+\s*\})){2}")
 _RELATIONS = {
     "<": sp.Lt,
     "<=": sp.Le,
@@ -47,6 +50,15 @@ def parse(
     return result
 
 
+def _compared(left: sp.Basic, sign: str, right: sp.Basic) -> sp.Basic:
+    if (sign[0], right) in (("<", sp.oo), (">", -sp.oo)):
+        return sp.true
+    try:
+        return _RELATIONS[sign](as_number(left), as_number(right))
+    except TypeError:
+        raise Unusable("this compares numbers that are not real") from None
+
+
 class _Parser(Operands):
     def parse_named(self, formula: str, vocabulary: Vocabulary) -> sp.Expr:
         return parse(formula, vocabulary)
@@ -54,6 +66,8 @@ class _Parser(Operands):
     def formula(self) -> sp.Basic:
         mark = self.builder.mark()
         first = self.either()
+        if self.accept("over"):
+            return checked(as_number(first) / as_number(self.either()))
         if self.accept("?"):
             with self.nested():
                 then = as_number(self.case(self.formula))
@@ -97,15 +111,33 @@ class _Parser(Operands):
             with self.nested():
                 return sp.Not(self.as_condition(self.relation()))
         left = self.total()
+        if sign := self.accept("in", "notin"):
+            within = self.interval(left)
+            return within if sign == "in" else sp.Not(within)
         links = []
         while sign := self.accept(*_RELATIONS):
             right = self.total()
-            try:
-                links.append(_RELATIONS[sign](as_number(left), as_number(right)))
-            except TypeError:
-                raise Unusable("this compares numbers that are not real") from None
+            links.append(_compared(left, sign, right))
             left = right
         return sp.And(*links) if links else left
+
+    def interval(self, member: sp.Basic) -> sp.Basic:
+        if opening := self.accept("[", "("):
+            with self.nested(opening):
+                low = self.bound()
+                high = self.bound() if self.accept(",", ";") else None
+            if high is not None and (closing := self.accept("]", ")")):
+                above = _compared(member, ">=" if opening == "[" else ">", low)
+                return sp.And(above, _compared(member, "<=" if closing == "]" else "<", high))
+        raise self.refuse("expected an interval, such as [-1, 1] or (0, inf)")
+
+    def bound(self) -> sp.Basic:
+        is_signed = self.at("+", "-")
+        if CONSTANTS.get(self.ahead(is_signed).text) != sp.oo:
+            return self.total()
+        infinity = -sp.oo if self.at("-") else sp.oo
+        self.index += 1 + is_signed
+        return infinity
 
     def total(self) -> sp.Basic:
         terms = [self.product()]
@@ -126,15 +158,37 @@ class _Parser(Operands):
                 if self.starts_operand():
                     top = self.source(start, divisor_start - 1)
                     raise self.two_readings("({0}/{1})*{2}", "{0}/({1}*{2})", top, divisor_start)
-            elif self.accept("*") or (not self.is_or(factors[-1]) and self.starts_operand()):
+            elif self.accept("*"):
+                factors.append(self.signed())
+            elif not self.is_or(factors[-1]) and self.starts_operand():
+                self.refuse_false_product(factors[-1])
                 factors.append(self.signed())
             else:
                 return checked(sp.Mul(*map(as_number, factors))) if factors[1:] else factors[0]
+
+    def refuse_false_product(self, left: sp.Basic) -> None:
+        """Two things side by side may be a mixed number, or a formula and its number."""
+        is_whole = left.is_Integer and self.tokens[self.index - 1].kind == "number"
+        if is_whole and (part := _PLAIN_FRACTION.match(self.text, self.token.place)):
+            raise self.refuse(f"this is ambiguous: write ({left}+{part[0]}) or {left}*{part[0]}")
+        is_last = all(token.text in ".,;" for token in self.tokens[self.index + 3 :])
+        is_label = self.at("(") and self.ahead(1).kind == "number" and self.at(")", distance=2)
+        if is_label and is_last and self.token.after_space:
+            raise self.refuse(
+                "this is ambiguous: drop an equation number, or put * before a factor"
+            )
 
     def is_or(self, left: sp.Basic) -> bool:
         return is_condition(left) and self.at("|")
 
     def signed(self) -> sp.Basic:
+        if self.at("~"):
+            tilde = self.take()
+            with self.nested():
+                negated = self.signed()
+            if not is_condition(negated):
+                raise self.refuse("'~' means not, and needs a condition, as in ~(h < 0)", tilde)
+            return sp.Not(negated)
         if sign := self.accept("+", "-"):
             with self.nested():
                 operand = as_number(self.signed())

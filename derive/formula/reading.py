@@ -27,9 +27,12 @@ from derive.formula.symbols import (
     t,
     y,
 )
+from derive.formula.tokens import symbol_name
 from derive.formula.words import Vocabulary, callable_names, suggestion
 
 _PROBES = np.array([-9.3, -4.1, -2.3, -1.1, -0.37, -0.02, 0.03, 0.41, 0.83, 1.7, 2.9, 5.3, 11.0])
+_GRID = np.linspace(-12, 12, 400)
+_MAGNITUDES = 1.37 * 10.0 ** np.r_[-100:-10:10, -10:10:0.25, 10:101:10]
 _OUTPUT_AND_TARGET = (("y_hat", "y"), ("y_hat", "t"), ("y_pred", "y_true"), ("y", "t"))
 
 
@@ -44,7 +47,7 @@ class Reading:
 
 def parameter_values(params: Mapping[str, float]) -> dict[str, float]:
     """The user's defaults, by their names in code."""
-    values = {}
+    values: dict[str, float] = {}
     for name, value in params.items():
         try:
             number = float(value)
@@ -52,7 +55,9 @@ def parameter_values(params: Mapping[str, float]) -> dict[str, float]:
             number = math.nan
         if not math.isfinite(number):
             raise DeriveError(f"the parameter '{name}' needs a finite number, not {value!r}")
-        values[code_name(str(name).lstrip("\\"))] = number
+        key = code_name(symbol_name(str(name)))
+        if values.setdefault(key, number) != number:
+            raise DeriveError(f"the parameter '{key}' is given two values, under two spellings")
     return values
 
 
@@ -79,20 +84,37 @@ def read_loss(
     given = parameter_values(params or {})
     text, symbols = _as_text(source)
     if entry := catalogue.find(catalogue.LOSSES, text.replace(" ", "_")):
-        formula = entry.layer_formula if is_layer_wide and entry.layer_formula else entry.formula
+        formula = catalogue.formula_of(entry, text.replace(" ", "_"), is_layer_wide)
         return _from_catalogue(entry, text, formula, given)
     _refuse_bare_name(text, catalogue.names(catalogue.LOSSES), "loss")
     known = {*symbols, *given, *(name for pair in _OUTPUT_AND_TARGET for name in pair)}
-    heading, formula = _parsed(text, known, catalogue.LOSSES)
+    heading, formula = _parsed(text, known, catalogue.LOSSES, is_layer_wide)
     indexed = {s: real_symbol(re.sub(r"_[ijk]$", "", s.name)) for s in formula.free_symbols}
     formula = _per_unit(formula.xreplace(indexed))
     used = {symbol.name for symbol in formula.free_symbols}
-    output, target = next((pair for pair in _OUTPUT_AND_TARGET if used >= set(pair)), ("y", "t"))
-    if output not in used:
-        raise DeriveError("the loss does not depend on the output: write it in y and the target t")
-    variables = {real_symbol(output): y, real_symbol(target): t}
     given = parameter_values(heading.defaults) | given
+    output, target = _output_and_target(used, heading.arguments, given)
+    variables = {real_symbol(output): y, real_symbol(target): t}
     return replace(_renamed(heading.name, "loss", formula, variables, given), source=text)
+
+
+def _output_and_target(
+    used: set[str], declared: list[str], given: Collection[str]
+) -> tuple[str, str]:
+    pairs = [p for names in (used, {*declared}) for p in _OUTPUT_AND_TARGET if names >= set(p)]
+    output, target = pairs[0] if pairs else ("y", "t")
+    # Without a known pair, a symbol that has no value may well be the output or the target.
+    strangers = sorted(n for n in {*used, *declared} - {"y", "t"} if code_name(n) not in given)
+    if output not in used:
+        raise DeriveError(
+            "the loss does not depend on the output: write the output as y and the target as t"
+        )
+    if strangers and not pairs:
+        raise DeriveError(
+            f"'{strangers[0]}' could be the loss's output, its target or a parameter: write the "
+            "output as y and the target as t, or give it a --param"
+        )
+    return output, target
 
 
 @cache
@@ -106,9 +128,27 @@ def same_in_catalogue(reading: Reading) -> str | None:
         return None
     found = _probed(reading.formula, reading.parameters)
     for entry in catalogue.ACTIVATIONS:
-        if exact.agree(found, _probed(catalogue_formula(entry.formula), entry.defaults), 1e-14):
+        is_near = exact.agree(
+            found, _probed(catalogue_formula(entry.formula), entry.defaults), 1e-14
+        )
+        if is_near and _agrees_widely(reading, entry):
             return entry.name
     return None
+
+
+def _agrees_widely(reading: Reading, entry: catalogue.Entry) -> bool:
+    """On a dense grid, at every magnitude, and around each number that the formula holds."""
+    numbers = [*reading.formula.atoms(sp.Rational), *reading.parameters.values()]
+    marks = np.outer(np.array(numbers, float), [1 - 1e-9, 1 + 1e-9]).ravel()
+    wide = np.r_[_MAGNITUDES, marks[marks != 0]]
+    for points in (_GRID, np.r_[wide, -wide]):
+        ours = exact.values(reading.formula, {h: points, **reading.parameters})
+        theirs = exact.values(catalogue_formula(entry.formula), {h: points, **entry.defaults})
+        # Far out, one way of writing a function may fail to settle where another does.
+        settled = ~(np.isnan(ours) | np.isnan(theirs)) | (abs(points) < 300)
+        if not exact.agree(ours[settled], theirs[settled], 1e-10):
+            return False
+    return True
 
 
 def _probed(formula: sp.Expr, parameters: Mapping[str, float | None]) -> exact.Floats:
@@ -127,7 +167,7 @@ def _as_text(source: str | sp.Expr) -> tuple[str, set[str]]:
 
 
 def _refuse_bare_name(text: str, known: list[str], kind: str) -> None:
-    is_word = re.fullmatch(r"[A-Za-z]\w+(?:[- ][A-Za-z]\w{3,})*", text)
+    is_word = re.fullmatch(r"[A-Za-z]\w+(?:[- ][A-Za-z]\w{3,})*", text, re.ASCII)
     is_formula = Vocabulary().pieces(text, False, False) != [text] or text in VARIABLE_NAMES
     if is_word and not is_formula and not Vocabulary().function(text.split()[0] * (" " in text)):
         advice = suggestion(text, known) or "; `derive list` shows the names"
@@ -142,13 +182,16 @@ def _from_catalogue(
 
 
 def _parsed(
-    text: str, symbols: Collection[str], entries: tuple[catalogue.Entry, ...]
+    text: str,
+    symbols: Collection[str],
+    entries: tuple[catalogue.Entry, ...],
+    is_layer_wide: bool = False,
 ) -> tuple[Heading, sp.Expr]:
     heading, sides = split_heading(text)
     words = "".join(token.text for token in sides[-1])
     if heading.name and (entry := catalogue.find(entries, words)):
         heading.defaults = {**entry.defaults, **heading.defaults}
-        return heading, catalogue_formula(entry.formula)
+        return heading, catalogue_formula(catalogue.formula_of(entry, words, is_layer_wide))
     vocabulary = Vocabulary(frozenset(name.rstrip("_") for name in (*symbols, *heading.arguments)))
     *earlier, formula = (parse(text, vocabulary, side) for side in sides)
     names = sorted_symbols(sp.Tuple(formula, *earlier))
@@ -190,6 +233,10 @@ def _renamed(
     given: Mapping[str, float],
 ) -> Reading:
     names = {s: code_name(s.name) for s in sorted_symbols(formula) if s not in variables}
+    owners: dict[str, sp.Symbol] = {}
+    for symbol, new in names.items():
+        if owners.setdefault(new, symbol) != symbol:
+            raise DeriveError(f"'{owners[new]}' and '{symbol}' are one name in code: rename one")
     formula = formula.xreplace({**{s: real_symbol(new) for s, new in names.items()}, **variables})
     parameters = {new: given.get(new) for new in sorted(names.values())}
     digest = hashlib.sha256(to_text(formula).encode()).hexdigest()[:6]

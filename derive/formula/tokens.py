@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from derive.errors import DeriveError
 from derive.formula.limits import MAX_LENGTH
+from derive.formula.markup import without_markup
 from derive.formula.symbols import GREEK, spelt_out
 
 
@@ -41,6 +42,9 @@ _SPELLINGS = {
     "->": r"=> ↦ → \mapsto \to",
     "and": r"&& ∧ \land \wedge",
     "or": r"∨ \lor \vee",
+    "in": r"∈ \in",
+    "notin": r"∉ \notin",
+    "over": r"\over",
     "|": r"∣ \vert \mid",
     "|(": r"\lvert \left| \left\vert \left\lvert \bigl|",
     ")|": r"\rvert \right| \right\vert \right\rvert \bigr|",
@@ -58,7 +62,7 @@ _SPELLINGS = {
 }
 _SIGNS = {spelling: sign for sign, others in _SPELLINGS.items() for spelling in others.split()}
 _SIGNS |= {sign: sign for sign in "<= >= != == ->".split()}  # noqa: SIM905
-_SIGNS |= {sign: sign for sign in "+-*/^<>=()[]{}|,;:?&._'√∛∑∂𝟙"}
+_SIGNS |= {sign: sign for sign in "+-*/^<>=()[]{}|,;:?&~._'√∛∑∂𝟙"}
 _WORDS = {word: word for word in ("if", "else", "and", "or", "not", "otherwise")}
 _WORDS |= {"for": "if", "when": "if", "elsewhere": "otherwise"}
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ⁿˣʰᵘᶻᵛᵃᵇᵏᵗ"
@@ -70,10 +74,14 @@ _ANY_SIGN = "|".join(
 _PATTERN = re.compile(
     rf"""
     (?P<cases>(?:\\left\s*\\\{{\s*)?\\begin\{{array\}}\{{[lcr]*\}})
+  | (?P<row>\\\\\[[0-9.]+(?:pt|ex|em|mm)\])
+  | approximate\s*=\s*["'](?P<approximate>tanh|none)["']
+  | (?P<infinity>∞)
+  | (?P<stem>[hxuzv](?=_\+\s*(?:[-+*/^)}}\],&$²³]|\\(?:\\|right|cdot)|$)))
   | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
   | (?P<sign>{_ANY_SIGN})
-  | (?P<space>[\s$~`\u200b-\u200f\u2061\u2062\ufeff]+ | \#.* | \\right\s*\. | \\[,;:!\ ()\[\]]
-      | \\(?:left|right|[bB]igg?[lr]?|q?quad|displaystyle|textstyle|limits)(?![A-Za-z])
+  | (?P<space>[\s$`\u200b-\u200f\u2061\u2062\ufeff]+ | \#.* | \\right\s*\. | \\[,;:!\ ()\[\]]
+      | \\(?:left|right|[bB]igg?[lr]?|q?quad|displaystyle|textstyle|limits|rm|it|bf)(?![A-Za-z])
       | \\(?:begin|end)\{{(?:equation|align|displaymath)\*?\}} | \\label\{{[^}}]*\}})
   | \\(?:operatorname\*?|math(?:rm|it|bf|sf|tt|cal)|text(?:rm|it|bf|tt|sc)?|mbox|bm|boldsymbol)
       \s*\{{(?P<text>[^{{}}]*)\}}
@@ -92,8 +100,33 @@ _PATTERN = re.compile(
 def tokenize(text: str) -> list[Token]:
     if len(text) > MAX_LENGTH:
         raise DeriveError(f"the formula is too long: {len(text)} characters, over {MAX_LENGTH}")
-    plain = "".join(map(_plain_letter, text))
-    return [*_scan(text, plain, 0, len(text)), Token("end", "", len(text))]
+    plain = without_markup("".join(map(_plain_letter, text)))
+    return [*_ungrouped(_scan(text, plain, 0, len(text))), Token("end", "", len(text))]
+
+
+def symbol_name(typed: str) -> str:
+    r"""A name as a formula would hold it: `ϵ` and `\varepsilon` both give `epsilon`."""
+    try:
+        tokens = tokenize(typed)
+    except DeriveError:
+        return typed
+    is_name = tokens[0].kind == "name"
+    return re.sub(r"[{}()]", "", "".join(token.text for token in tokens)) if is_name else typed
+
+
+def _ungrouped(tokens: Iterator[Token]) -> list[Token]:
+    r"""Without the braces around a word of the grammar, as in `{\text{if }}`."""
+    kept: list[Token] = []
+    for token in tokens:
+        kept.append(token)
+        if token.text == "}":
+            for length in (3, 4):
+                opening, *inner = [part.text for part in kept[-length:]]
+                is_word = inner[1:] and inner[0] in _WORDS and inner[1] in ("}", ".", ",")
+                if opening == "{" and is_word:
+                    kept[-length:] = kept[1 - length : -1]
+                    break
+    return kept
 
 
 def _plain_letter(character: str) -> str:
@@ -115,7 +148,7 @@ def _scan(text: str, plain: str, place: int, end: int) -> Iterator[Token]:
             yield from (replace(token, is_whole=True, after_space=True) for token in inner)
         else:
             for kind, word in _meaning(match.lastgroup, match[match.lastgroup]):
-                is_whole = match.lastgroup in ("command", "greek", "hat")
+                is_whole = match.lastgroup in ("command", "greek", "hat", "approximate")
                 yield Token(kind, word, place, after_space, is_whole)
         after_space = match.lastgroup == "space"
         place = match.end()
@@ -134,6 +167,12 @@ def _meaning(group: str, found: str) -> list[tuple[str, str]]:
             return [("number", found.replace("−", "-"))]
         case "sign" | "cases":
             return [("sign", _SIGNS.get(found, "cases"))]
+        case "row":
+            return [("sign", "row")]
+        case "approximate":
+            return [("name", group), ("sign", "="), ("name", str(found == "tanh"))]
+        case "infinity":
+            return [("name", "infty")]
         case "hat":
             return [("name", "y_hat")]
         case "word" if found in _WORDS:

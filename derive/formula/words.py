@@ -71,4 +71,5 @@ def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
 
 
 def callable_names() -> list[str]:
-    return [*BY_SPELLING, *catalogue.names(catalogue.ACTIVATIONS)]
+    spellings = ("Phi" if name == "phi" else name for name in BY_SPELLING)
+    return [*spellings, *catalogue.names(catalogue.ACTIVATIONS)]

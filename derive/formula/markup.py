@@ -1,0 +1,36 @@
+"""What a page prints around a formula: style groups, equation numbers and the set of reals."""
+
+import re
+
+_GAP = r"(?:[\s~]|\\[,;:! ]|\\q?quad)"
+_END = r"(?=(?:[\s$.,;}]|\\[\])]|\\end\{[a-z*]+\}|\\label\{[^{}]*\})*$)"
+_ASIDES = (
+    re.compile(r"\\tag\*?\s*\{[^{}]*\}|\\(?:nonumber|notag)\b"),
+    re.compile(rf"\\(?:q?quad|hfill|eqno){_GAP}*\([0-9]+(?:\.[0-9]+)*[a-z]?\){_END}"),
+    re.compile(
+        rf"(?:[,;]|\\q?quad){_GAP}*(?:(?:\\forall|∀|(?:\\text\{{\s*)?for(?: all)?\s*\}}?){_GAP}*)?"
+        rf"(?:\w|\\[a-z]+)\s*(?:\\in|∈)\s*(?:\\mathbb\s*(?:\{{R\}}|R)|\\?R)"
+        rf"(?:\^(?:[A-Za-z]|\{{[A-Za-z]\}}))?{_END}"
+    ),
+)
+_STYLE_GROUP = re.compile(r"[\s$]*(\{)\s*\\(?:display|text)style(.*)(\})[\s$.,]*", re.DOTALL)
+
+
+def without_markup(text: str) -> str:
+    """At the same length, so that a refusal points at the right place."""
+    if re.search(r"\\[A-Za-z,;]|[\^_]\{|\$", text.partition("#")[0]):
+        text = text.replace("~", " ")  # a space in LaTeX, `not` elsewhere
+    if (group := _STYLE_GROUP.fullmatch(text)) and _stays_open(group[2]):
+        text = f"{text[: group.start(1)]} {text[group.end(1) : group.start(3)]}".ljust(len(text))
+    for aside in _ASIDES:
+        text = aside.sub(lambda found: " " * len(found[0]), text)
+    return text
+
+
+def _stays_open(inner: str) -> bool:
+    depth = 0
+    for brace in re.findall(r"(?<!\\)[{}]", inner):
+        depth += 1 if brace == "{" else -1
+        if depth < 0:
+            return False
+    return depth == 0
