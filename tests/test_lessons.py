@@ -159,6 +159,11 @@ def test_only_the_linear_unit_with_squared_error_is_called_lms():
         ("sin(h)", ["−1 ≤ y ≤ 1", "h = −π/2, h = π/2 and many other points"]),
         ("h if h < 0 else h-1", ["rises for h < 0 and rises for h > 0", "jumps at h = 0"]),
         ("multiquadric", ["y ≥ 1."]),
+        ("exp(-(x-20)^2)", ["0 < y ≤ 1", "It is 0 at h = 20", "neither even nor odd"]),
+        ("exp(-(x-200)^2)", ["0 < y ≤ 1", "It is 0 at h = 200", "neither even nor odd"]),
+        ("x^2 + exp(-(x-20)^2)", ["neither even nor odd"]),
+        ("x+sign(x)", ["y < −1, y = 0 or y > 1", "is odd"]),
+        ("x+sin(20x)/10", ["h ≈ −0.1047, h ≈ 0.1047 and many other points"]),
     ],
 )
 def test_properties(activation, phrases):

@@ -23,6 +23,10 @@ from derive.formula.symbols import h
 
 _MOST = 6  # turning points or poles that are worth listing
 _FAR = np.array([30.1, 301.3, 3001.7, 1.1e6, 1.1e20, 1.1e40, 1.1e80])
+# Geometric near 0, so that the nearest zeros of a ripple are found whatever its period.
+_OFFSETS = np.concatenate(
+    [np.geomspace(1.3e-5, 0.49, 150), np.arange(0.5037, 8, 0.0313), np.geomspace(8.03, 1.1e5, 150)]
+)
 _LONGEST_FORM = 6
 # A number is recognised as a fraction of one of these, with a denominator up to this.
 _UNITS = {sp.S.One: 100, sp.pi: 12, 1 / sp.pi: 4, sp.sqrt(2): 4, sp.sqrt(3): 4, sp.exp(-1): 1}
@@ -81,11 +85,12 @@ def properties_of(formula: sp.Expr, shape: Shape, point: Point) -> Properties:
         inner = sorted(turns + own_poles, key=lambda place: place.value)
         for left, right in pairwise([low, *inner, high]):
             at = {**point, h: sampling.typical(left.value, right.value)}
-            trend = int(np.sign(np.nansum(exact.values(branch.slope, at))))
+            trend = int(np.sign(np.nansum(exact.values(_sign(branch.slope), at))))
             stretches.append(Stretch(left, right, trend))
             ends = (_end(tree, branch, *side, point) for side in ((left, 1), (right, -1)))
             first, second = sorted(ends, key=lambda end: end.height.value)
             spans.append((first, second))
+    spans += _isolated(tree, shape, point)
     edges = [(b, end, side) for b in branches for end, side in ((b.low, 1), (b.high, -1))]
     at_edges = [
         (branch, end, _limit(branch.slope, _bound(end, point), side, point).value)
@@ -121,13 +126,35 @@ def _recognised(value: float) -> Quantity:
     return Quantity(value)
 
 
+def _isolated(tree: sp.Expr, shape: Shape, point: Point) -> list[tuple[End, End]]:
+    """Values at joints that neither side tends to, as sign(0)."""
+    ends = []
+    for joint in shape.joints:
+        own = float(exact.table([tree], point, definitions={h: joint.place})[0, 0])
+        sides = [place_of(value, point) for value in joint.values]
+        if math.isfinite(own) and not np.isclose(own, sides, 1e-9, 1e-12).any():
+            ends.append(End(_recognised(own), True))
+    return [(end, end) for end in ends]
+
+
+def _sign(expression: sp.Expr) -> sp.Expr:
+    """Known even where the value underflows."""
+    return sp.sign(expression, evaluate=False)
+
+
+def _grid(low: float, high: float) -> exact.Floats:
+    """Across an open interval, in rising order."""
+    grid = np.concatenate([-_OFFSETS, _OFFSETS, sampling.between(low, high)])
+    return np.unique(grid[(low < grid) & (grid < high)])
+
+
 def _zeros(expression: sp.Expr, branch: Branch, point: Point) -> list[Quantity]:
     """Where the sign changes: those nearest 0, and one more than is worth listing."""
-    grid = sampling.between(*branch.ends(point))
-    signs = np.sign(np.nan_to_num(exact.values(expression, {**point, h: grid})))
+    grid, sign = _grid(*branch.ends(point)), _sign(expression)
+    signs = np.nan_to_num(exact.values(sign, {**point, h: grid}))
     grid, signs = grid[signs != 0], signs[signs != 0]
     changes = sorted(np.flatnonzero(signs[:-1] != signs[1:]), key=lambda i: abs(grid[i]))
-    places = (sampling.crossing(expression, point, *grid[i : i + 2]) for i in changes[: _MOST + 1])
+    places = (sampling.crossing(sign, point, *grid[i : i + 2]) for i in changes[: _MOST + 1])
     return list(map(_recognised, places))
 
 

@@ -10,10 +10,11 @@ from derive.calculus.algebra import factored
 from derive.calculus.differentiate import top_and_bottom
 from derive.calculus.pieces import pieces
 from derive.calculus.split import Split
+from derive.formula import exact
 from derive.formula.functions import function_of
 from derive.formula.layout import layout
 from derive.formula.special import Phi, sigmoid
-from derive.formula.symbols import h, y
+from derive.formula.symbols import h, real_symbol, y
 from derive.formula.tree import Node, rebuild
 from derive.teaching import terms
 from derive.teaching.checking import Scope
@@ -41,7 +42,8 @@ def write_symmetry(writer: Writer, neuron: Neuron, output_form: sp.Expr | None) 
             factored(2 * middle) - y,
             "The graph is symmetric about the point where it meets the vertical axis:",
         )
-    image = next((i for i in kinds if _holds(scope, layout(i))), None)
+    fitting = (i for i in kinds if _holds(scope, layout(i)) and _holds_relatively(neuron, i))
+    image = next(fitting, None)
     if image is None:
         subject = "In general the" if neuron.activation.parameters else "The"
         writer.note("Symmetry", prose(subject + " activation is neither even nor odd."))
@@ -59,6 +61,16 @@ def write_symmetry(writer: Writer, neuron: Neuron, output_form: sp.Expr | None) 
 
 def _holds(scope: Scope, image: Node) -> bool:
     return scope.agree(_MIRRORED, image) and scope.agree(image, _MIRRORED)
+
+
+def _holds_relatively(neuron: Neuron, image: sp.Expr) -> bool:
+    """By ratios along the whole line, which tell values apart however tiny they are."""
+    formula = neuron.activation.formula
+    left, right = real_symbol("_left"), real_symbol("_right")
+    sides = {left: formula.xreplace({h: -h}), right: image.xreplace({y: formula})}
+    point = {**sampling.generic(neuron.point), h: sampling.LINE}
+    ratios = exact.table([left / right, right / left], point, definitions=sides)
+    return bool(np.allclose(ratios[~np.isnan(ratios)], 1, 1e-10, 0))
 
 
 def _write_as_product(writer: Writer, scope: Scope, form: sp.Expr, image: sp.Expr) -> None:
