@@ -39,6 +39,13 @@ def test_mistakes_are_found_for_any_activation(name):
         ("∂y/∂h = y(1-y)", "derivative"),
         ("∂E/∂w = (y-t)y(1-y)x", "gradient"),
         ("(y-t)y(1-y)x", "gradient"),
+        ("(y-t)g'(h)x = (y-t)y(1-y)x", "gradient"),
+        ("δ g'(h) x = (y-t)y(1-y)x", "gradient"),
+        ("α(t-y)g'(h)x = α(t-y)y(1-y)x", "update"),
+        ("y(1-y) = y-y^2", "derivative"),
+        ("σ'(x) = σ(x)(1-σ(x))", "derivative"),
+        (r"\frac{\partial y}{\partial h} = y(1-y)", "derivative"),
+        ("w(t+1) = w(t) + η(d-y)y(1-y)x", "update"),
     ],
 )
 def test_the_left_side_tells_the_part(answer, part):
@@ -51,13 +58,25 @@ def test_the_left_side_tells_the_part(answer, part):
     [
         ("(t-y)x", {}, "a second mistake"),
         ("(y-t)(1-y^2)x", {}, "tanh"),
-        ("(y-t)y(1-y)q", {}, "'q'"),
         ("(y-t)y(1-y)x", {"loss": "cross_entropy"}, "right for the squared error"),
         ("g'(h)", {"part": "derivative"}, "only names"),
     ],
 )
 def test_a_hint_says(answer, options, words):
     assert words in derive.grade("logistic", answer, **options).hint
+
+
+@pytest.mark.parametrize(
+    ("activation", "answer", "part", "name"),
+    [
+        ("logistic", "(y-t)y(1-y)q", "gradient", "q"),
+        ("logistic", "Δw = ηδx", "update", "delta"),
+        ("relu", "1 if h>0 else a", "derivative", "a"),
+    ],
+)
+def test_a_name_without_a_meaning_is_refused(activation, answer, part, name):
+    with pytest.raises(derive.DeriveError, match=f"'{name}' is none of"):
+        derive.grade(activation, answer, part)
 
 
 def test_the_command_reports_by_exit_status_and_json(capsys):

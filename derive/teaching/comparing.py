@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 import sympy as sp
 
 from derive.calculus import sampling
@@ -18,6 +19,7 @@ from derive.teaching.answers import INDICES, rate, w
 _LAYERS = np.array([[0.7, -1.3, 0.2, 2.1], [1.9, 0.4, 1.2, 0.3]])
 _TARGETS = np.array([0.125, 0.5, 0.0625, 0.3125])  # they sum to 1
 _MISSES = (0.13, -0.21, 0.57, -0.43, 1.7, -2.3, 6.1, -5.3)
+_FAR = np.array([9.1, 13.3, 21.7, 47.3, 71.9, 130.7, 310.3, 1.3e3, 1.1e4, 1.3e6, 1.1e12, 1.3e30])
 _FEWEST = 6  # points at which a mistake must match
 
 
@@ -28,6 +30,10 @@ class Sampler:
     activation: sp.Expr
     points: Mapping[sp.Symbol, Floats | float]
     own_index: str | None = None  # in a layer, the subscript that marks the weight's own unit
+
+    def is_far(self) -> npt.NDArray[np.bool_]:
+        """Where even a right formula may be beyond evaluation."""
+        return np.abs(self.points.get(h, 0.0)) > 40
 
     def values(self, *expressions: sp.Expr) -> Floats:
         if self.own_index is None:
@@ -56,14 +62,20 @@ class Sampler:
                 }
 
 
-def sampler_for(rule: DeltaRule, parameters: Point) -> Sampler:
+def sampler_for(rule: DeltaRule, parameters: Point, tolerance: float) -> Sampler:
     """Inputs on every branch, beside its ends and far out, with targets near and far."""
     assert rule.shape
     ends = [branch.ends(parameters) for branch in rule.shape.branches]
     typical = [sampling.typical(*pair) for pair in ends if pair[0] < pair[1]]
     places = [end for pair in ends for end in pair if np.isfinite(end)]
     beside = np.add.outer(places, [-0.013, 0.017]).ravel()
-    inputs = np.concatenate([*typical, beside, sampling.LINE[np.abs(sampling.LINE) < 40][::4]])
+    # A student may round an end that has no short form, so only the others are approached.
+    close = np.add.outer([p for p in places if p == round(p, 3)], [-1e-9, 1e-9]).ravel()
+    # Far along a wave, the rounding of a constant shifts the phase.
+    is_wave = rule.formula.has(sp.sin, sp.cos, sp.tan, sp.cot)
+    far = _FAR[: np.searchsorted(_FAR, 2e-6 / tolerance)] if is_wave else _FAR
+    near = sampling.LINE[np.abs(sampling.LINE) < 40][::4]
+    inputs = np.concatenate([*typical, beside, near, close, far, -far])
     outputs, slopes = exact.table([rule.formula, rule.derivative], {**parameters, h: inputs})
     # Once y has saturated, no precision recovers the slope from it.
     is_kept = np.abs(slopes) > 1e-100
@@ -76,7 +88,7 @@ def sampler_for(rule: DeltaRule, parameters: Point) -> Sampler:
     signal = rng.uniform(0.3, 2, len(inputs)) * rng.choice([-1, 1], len(inputs))
     columns = {
         h: inputs,
-        t: outputs + np.resize(_MISSES, len(inputs)),
+        t: outputs + np.resize(_MISSES, len(inputs)) * np.maximum(1, np.abs(outputs) / 40),
         x: signal,
         w: inputs / signal,  # so that w·x is the net input
         rate: rng.uniform(0.1, 0.9, len(inputs)),
@@ -87,7 +99,8 @@ def sampler_for(rule: DeltaRule, parameters: Point) -> Sampler:
 def equal(found: Floats, wanted: Floats, tolerance: float) -> bool:
     """Wherever the wanted value is real."""
     is_real = np.isfinite(wanted)
-    return bool(is_real.any() and np.isclose(found, wanted, tolerance, 1e-13)[is_real].all())
+    noise = 1e-13 * min(1, np.abs(wanted[is_real]).max(initial=0) or 1)
+    return bool(is_real.any() and np.isclose(found, wanted, tolerance, noise)[is_real].all())
 
 
 def resembles(found: Floats, wanted: Floats, tolerance: float) -> bool:

@@ -82,10 +82,12 @@ def grade(
         raise DeriveError(f"the answer must be text, not {type(answer).__name__}")
     with bounded():
         derived = rule_for(*readings_of(rule, loss, params))
-        read = read_answer(answer, derived, part)
-        asked = read.part or "gradient"
-        mistake, hint = _judged(derived, read, asked, _tolerance(derived, answer))
-        return Verdict(mistake is None, mistake, hint, asked, to_text(read.expression))
+        verdicts = []
+        for read in read_answer(answer, derived, part):
+            asked = read.part or "gradient"
+            mistake, hint = _judged(derived, read, asked, _tolerance(derived, answer))
+            verdicts.append(Verdict(not mistake, mistake, hint, asked, to_text(read.expression)))
+        return min(verdicts, key=lambda v: (not v.correct, v.mistake == "unknown"))
 
 
 def _tolerance(rule: DeltaRule, answer: str) -> float:
@@ -103,8 +105,6 @@ def _tolerance(rule: DeltaRule, answer: str) -> float:
 def _judged(rule: DeltaRule, answer: Answer, part: str, tolerance: float) -> tuple[str | None, str]:
     if part == "derivative" and answer.quotes_slope:
         return "unknown", "That only names the derivative. Work it out from the formula."
-    if answer.strangers:
-        return "unknown", f"'{answer.strangers[0]}' is none of h, y, t, x, w or a parameter."
     ways = list(trials(rule, answer, part, tolerance))
     if any(trial.is_right() for trial in ways):
         return None, "Correct."

@@ -39,7 +39,7 @@ def trials(rule: DeltaRule, answer: Answer, part: str, tolerance: float) -> Iter
     point = {s: nudged[s] if typed.has(s) else value for s, value in rule.point.items()}
     for expression in [typed - w] * (part == "update" and typed.has(w)) + [typed]:
         if rule.shape:
-            yield Trial(rule, part, expression, sampler_for(rule, point), tolerance)
+            yield Trial(rule, part, expression, sampler_for(rule, point, tolerance), tolerance)
             continue
         used = [i for i in INDICES if any(s.name.endswith(f"_{i}") for s in typed.free_symbols)]
         unused = [index for index in INDICES if index not in used]
@@ -83,7 +83,9 @@ class Trial:
         return self.sampler.values(answer)[0]
 
     def is_right(self) -> bool:
-        return equal(self.found(), self.sampler.values(self.truth())[0], self.tolerance)
+        found, wanted = self.found(), self.sampler.values(self.truth())[0]
+        is_told = ~(np.isnan(found) & self.sampler.is_far())
+        return equal(found[is_told], wanted[is_told], self.tolerance)
 
     def variants(self) -> Iterator[tuple[str, sp.Expr]]:
         """The truth with each mistake made that changes its form."""
