@@ -8,7 +8,7 @@ import sympy as sp
 from derive.formula.building import Builder, Unusable, as_number, cases, checked, is_condition
 from derive.formula.catalogue import Entry
 from derive.formula.functions import FUNCTIONS, Function
-from derive.formula.libraries import TORCH, variant
+from derive.formula.libraries import ARRAYS, TORCH, variant
 from derive.formula.symbols import h, real_symbol
 from derive.formula.words import Vocabulary
 
@@ -33,6 +33,7 @@ class Call:
     positional: list[sp.Basic]
     keywords: dict[str, sp.Basic]
     last_is_decimal: bool = False
+    last_is_integer: bool = False  # as typed
     prefixes: frozenset[str] = frozenset()  # the libraries named before it
 
     def numbers(self, least: int, most: int) -> list[sp.Expr]:
@@ -61,6 +62,10 @@ def applied(
     call.keywords.pop("inplace", None)
     if axis := next((name for name in ("axis", "dim") if name in call.keywords), None):
         raise Unusable(f"the layer's units are the last axis only: write {axis}=-1")
+    if call.name in ("max", "min") and call.prefixes & ARRAYS and call.last_is_integer:
+        raise Unusable(
+            f"this is ambiguous: the number is an axis there; write {call.name}imum(...)"
+        )
     if entry and entry.name == "softplus":
         return _softplus(call, entry, builder)
     if entry and entry.name == "clip":
@@ -132,6 +137,8 @@ def _special(call: Call, builder: Builder) -> sp.Basic:
     if name == "full_like":
         return call.numbers(2, 2)[1]
     if name in _CLAMPS:
+        if (bound := name.removeprefix("clamp_")) in call.keywords:
+            call.positional.append(call.keywords.pop(bound))
         return builder.call(FUNCTIONS[_CLAMPS[name]], call.numbers(2, 2))
     base, exponent = call.numbers(2, 2)
     return builder.power(base, exponent, call.last_is_decimal)

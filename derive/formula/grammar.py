@@ -1,5 +1,6 @@
 """What all rules of the grammar share. They call each other, so each is declared here."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ from derive.formula.words import Vocabulary
 
 OPENINGS = ("(", "[", "{")
 _POSITIVE_PART = ("_ +", "_ { + }", "^ { + }", "^ ( + )")
+_DERIVATIVE = re.compile(r"\{?d.*(?:\{|over)d(?:[hxuzv]|net)(?:[\^_](?:\w|\{\w\}))?\}?")
 _COMPARISONS = ("<", "<=", ">", ">=", "=", "==", "!=", "in", "notin")
 
 
@@ -78,6 +80,11 @@ class Grammar(Cursor, ABC):
         message = f"this is ambiguous: write {first.format(*parts)} or {second.format(*parts)}"
         return self.refuse(message, place)
 
+    def refuse_derivative(self, start: int) -> None:
+        """The fraction read since `start` may be d/dx, whose d would cancel."""
+        if _DERIVATIVE.fullmatch("".join(token.text for token in self.tokens[start : self.index])):
+            raise self.refuse("this is a derivative: write the function itself", self.tokens[start])
+
     def positive_part_length(self) -> int:
         """The number of tokens in a mark such as that of (h)_+, if one is next."""
         for spelling in map(str.split, _POSITIVE_PART):
@@ -85,7 +92,8 @@ class Grammar(Cursor, ABC):
                 return len(spelling)
         if self.at("^") and self.at("+", distance=1):  # but e^+h has a signed exponent
             closes = self.at(")", "]", "}", ",", "&", "row", "end", "if", distance=2)
-            goes_on = self.at("+", "-", "*", "/", "^", distance=2)
+            is_term = self.at("+", "-", distance=2) and self.tokens[self.index - 1].text != "e"
+            goes_on = is_term or self.at("*", "/", "^", distance=2)
             return 2 * (closes or goes_on or self.ahead(2).kind == "end")
         return 0
 

@@ -99,7 +99,7 @@ def _read_head(heading: Heading, side: list[Token]) -> bool:
     shape = "".join({"name": "n", "number": "0", "end": ""}.get(t.kind, t.text[:1]) for t in side)
     head = re.fullmatch(
         r"(?P<name>n(?:-?n|0)*?)(?:_(?:[n0]|\{[^{}]*\}))?"
-        r"(?:\((?P<arguments>n(?:_[n0])?(?:[,;|]n(?:_[n0])?)*)\)?(?:_[n0])?)?&?",
+        r"(?:\((?P<arguments>n(?:_[n0])?(?:[,;|]n(?:_[n0])?)*)\)?(?:_[n0]|_\{n\})?)?&?",
         shape,
     )
     if head is None:

@@ -13,12 +13,13 @@ TORCH = frozenset({"torch", "F", "functional"})
 _JAX = frozenset({"jax", "jnp", "lax"})
 _KERAS = frozenset({"tf", "keras", "K", "ops", "activations"})
 _NUMPY = frozenset({"np", "numpy", "scipy", "special"})
+ARRAYS = _NUMPY | TORCH | _JAX | _KERAS
 
 
 def variant(named: Entry, prefixes: Set[str], keywords: dict[str, sp.Basic]) -> Entry:
     """`prefixes` stood before the name. A keyword that picks the variant is used up."""
     match named.name:
-        case "sinc" if prefixes & (_NUMPY | TORCH | _JAX | _KERAS):
+        case "sinc" if prefixes & ARRAYS:
             return replace(named, formula="sin(pi*h)/(pi*h)")
         case "celu" if prefixes - {"self"}:
             return replace(named, defaults={"a": 1.0})

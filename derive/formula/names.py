@@ -171,6 +171,7 @@ class Names(Grammar):
                 else:
                     call.positional.append(self.argument(argument))
                 call.last_is_decimal = self.has_decimal(start)
+                call.last_is_integer = self.source(start).removeprefix("-").isdigit()
                 if not self.accept(",", ";"):
                     break
         self.close(opening)

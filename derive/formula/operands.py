@@ -11,10 +11,6 @@ from derive.formula.grammar import OPENINGS
 from derive.formula.names import Names
 from derive.formula.sums import Sums
 
-_DERIVATIVE = re.compile(
-    r"\{?d(?:\^\S+)?(?:[A-Za-z]+(?:\(\w\))?)?\}?\{d(?:[hxuzv]|net)(?:\^\S+|_\S+)?\}"
-)
-
 
 class Operands(Names, Sums):
     def operand(self) -> sp.Basic:
@@ -76,10 +72,10 @@ class Operands(Names, Sums):
         raise self.unexpected()
 
     def fraction(self) -> sp.Expr:
-        sign, start = self.take(), self.index
+        self.take()
+        start = self.index
         top, bottom = self.latex_argument(), self.latex_argument()
-        if _DERIVATIVE.fullmatch("".join(token.text for token in self.tokens[start : self.index])):
-            raise self.refuse("this is a derivative: write the function itself", sign)
+        self.refuse_derivative(start)
         return checked(top / bottom)
 
     def bracketed(self) -> sp.Basic:

@@ -20,7 +20,7 @@ from derive.formula.symbols import VARIABLE_NAMES
 from derive.formula.tokens import Token, tokenize
 from derive.formula.words import CONSTANTS, Vocabulary
 
-_PLAIN_FRACTION = re.compile(r"[¼½¾⅓⅔]|\\[a-z]*frac(?:\s*(?:[0-9]|\{\s*[0-9]+\s*\})){2}")
+_PLAIN_FRACTION = re.compile(r"\{?\s*([¼½¾⅓⅔]|\\[a-z]*frac(?:\s*(?:[0-9]|\{\s*[0-9]+\s*\})){2})")
 _RELATIONS = {
     "<": sp.Lt,
     "<=": sp.Le,
@@ -64,10 +64,12 @@ class _Parser(Operands):
         return parse(formula, vocabulary)
 
     def formula(self) -> sp.Basic:
-        mark = self.builder.mark()
+        mark, start = self.builder.mark(), self.index
         first = self.either()
         if self.accept("over"):
-            return checked(as_number(first) / as_number(self.either()))
+            bottom = as_number(self.either())
+            self.refuse_derivative(start)
+            return checked(as_number(first) / bottom)
         if self.accept("?"):
             with self.nested():
                 then = as_number(self.case(self.formula))
@@ -170,7 +172,7 @@ class _Parser(Operands):
         """Two things side by side may be a mixed number, or a formula and its number."""
         is_whole = left.is_Integer and self.tokens[self.index - 1].kind == "number"
         if is_whole and (part := _PLAIN_FRACTION.match(self.text, self.token.place)):
-            raise self.refuse(f"this is ambiguous: write ({left}+{part[0]}) or {left}*{part[0]}")
+            raise self.refuse(f"this is ambiguous: write ({left}+{part[1]}) or {left}*{part[1]}")
         is_last = all(token.text in ".,;" for token in self.tokens[self.index + 3 :])
         is_label = self.at("(") and self.ahead(1).kind == "number" and self.at(")", distance=2)
         if is_label and is_last and self.token.after_space:
