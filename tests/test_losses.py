@@ -63,6 +63,22 @@ def test_zero_times_its_logarithm_is_zero(activation, divergence, expected):
     assert module.loss(np.eye(3), [1, 2, 3], [0, 1, 0]) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("formula", "value", "by_parameter"),
+    [
+        ("snake", 2.0, 4.0),
+        ("h if a == 0 else (exp(a*h)-1)/a", 2.0, 2.0),
+        ("(exp(a*h)-1)/a", 2.0, 2.0),
+        ("(h^a-1)/a", np.log(2), np.log(2) ** 2 / 2),
+    ],
+)
+def test_a_parameter_may_pass_through_zero(formula, value, by_parameter):
+    module = derive.load(derive.delta_rule(formula, params={"a": 0.5}))
+    assert module.activation(2.0, a=0) == pytest.approx(value)
+    found = module.parameter_gradient([2.0], [1.0], 0.0, a=0)
+    assert found == {"a": pytest.approx(value * by_parameter)}
+
+
 def test_log_cosh_survives_a_distant_target():
     module = derive.load(derive.delta_rule("linear", "log_cosh"))
     assert module.loss([1.0], [-1.0], -5000.0) == pytest.approx(4999 - np.log(2))

@@ -107,7 +107,9 @@ def shape_of(formula: sp.Expr, tree: sp.Expr, defaults: Point) -> Shape:
     domain = sp.And(*needs) if None in limits else _domain(branches, tree, point)
     owns = {j.place: j.is_kink and _is_right_slope(j, point) for j in joints}
     spans = [Span(b.slope, b.low, owns.get(b.low, False)) for b in branches]
-    assumptions = _assumptions(tree, places, point) if tested_switches(tree) else ()
+    assumptions = (
+        _assumptions(tree, places, point) if tested_switches(_without_patches(tree)) else ()
+    )
     return Shape(branches, joints, domain, assumptions, True, joined(spans, h, point))
 
 
@@ -180,9 +182,16 @@ def _domain(branches: tuple[Branch, ...], tree: sp.Expr, point: Point) -> sp.Bas
     return sp.Or(*(within(low, sp.Ge, sp.Gt) & within(high, sp.Le, sp.Lt) for low, high in runs))
 
 
+def _without_patches(tree: sp.Expr) -> sp.Expr:
+    """Without the tests that only set one point apart."""
+    return tree.replace(
+        Split, lambda s, below, at, above: below if below == above else Split(s, below, at, above)
+    )
+
+
 def _assumptions(tree: sp.Expr, places: list[sp.Expr], point: Point) -> tuple[sp.Basic, ...]:
     """The signs that fix the order of the places, and which way each switch runs."""
-    rates = [derivative(s, h) if s.has(h) else s for s in tested_switches(tree)]
+    rates = [derivative(s, h) if s.has(h) else s for s in tested_switches(_without_patches(tree))]
     gaps = [high - low for low, high in pairwise(places)]
     found = []
     for quantity in (*gaps, *rates):

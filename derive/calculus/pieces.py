@@ -14,8 +14,9 @@ import sympy as sp
 
 from derive.calculus.algebra import factored, factors_of, linear_parts
 from derive.calculus.differentiate import derivative
+from derive.calculus.removable import with_limit_at_zero
 from derive.calculus.sampling import settings
-from derive.calculus.split import Least, Split
+from derive.calculus.split import Least, Split, map_leaves
 from derive.calculus.switches import root_of, switches
 from derive.errors import DeriveError
 from derive.formula import exact
@@ -31,7 +32,8 @@ _NEAR, _NEARER = Fraction(1, 2**150), Fraction(1, 2**300)
 
 @lru_cache(maxsize=256)
 def pieces(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
-    return _grow(expression, variable, {}, count(1))
+    tree = _grow(expression, variable, {}, count(1))
+    return map_leaves(tree, lambda leaf: with_limit_at_zero(leaf, variable))
 
 
 def _grow(
@@ -207,7 +209,8 @@ def slope_of(tree: sp.Expr, variable: sp.Symbol) -> sp.Expr:
         return slope
     switch, below, at, above = tree.args
     below, above = slope_of(below, variable), slope_of(above, variable)
-    if not switch.has(variable):
+    is_series = variable != h and switch == variable and below == above and at.has(variable)
+    if is_series or not switch.has(variable):
         return Split(switch, below, slope_of(at, variable), above)
     return Split(switch, below, _kink_slope(switch, below, above, variable), above)
 

@@ -93,7 +93,7 @@ def _report(rule: DeltaRule, module: Module, path: Path) -> str:
     lines += [
         *facts.remarks,
         f"Checked: finite differences agree to {module.gradient_gap:.0e}; "
-        f"worst rounding error {module.accuracy.worst:.2g} units (limit {LIMIT}).",
+        f"worst rounding error {module.accuracy.worst:.1f} units (limit {LIMIT}).",
         *module.accuracy.faults,
         f"Wrote {path}",
     ]

@@ -89,7 +89,7 @@ class _Writer:
         sides[below] = self.tree(index, below, facts if below == above else {**facts, switch: -1})
         sides[above] = self.tree(index, above, facts if below == above else {**facts, switch: 1})
         result = _split(switch, sides[below], sides[at], sides[above])
-        if at not in (below, above) and index:
+        if at not in (below, above) and index and switch.has(h):
             self.notes[result] = "At the kink, the slope of least magnitude between the two sides'."
         return result
 
