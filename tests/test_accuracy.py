@@ -81,6 +81,11 @@ def test_an_accurate_formula_is_emitted_as_typed():
     assert "return np.exp(-np.exp(-h))" in build(derive.delta_rule("loglog"), "numpy").source
 
 
+def test_halves_that_part_far_out_are_not_mirrored():
+    module = derive.load("abs(h) + max(0, h - 100)")
+    assert np.array(module.value_and_derivative([-150, 150])).tolist() == [[150, 200], [-1, 2]]
+
+
 def test_a_wave_is_not_patched_crest_by_crest():
     assert "series" not in build(derive.delta_rule("sin(h)*exp(-h^2/8)"), "numpy").source
 

@@ -128,13 +128,18 @@ def _with_decays(expression: sp.Expr, facts: Facts) -> sp.Expr:
     return expression.xreplace(folded)
 
 
-def _mirror_parity(tree: sp.Expr) -> int:
+def _mirror_parity(tree: sp.Expr, samples: Samples) -> int:
     """1 or -1 if the tree splits at h = 0 into even or odd halves, else 0."""
     if not isinstance(tree, Split) or tree.args[0] != h or tree.args[1] == tree.args[3]:
         return 0
+    halves = [tree.args[1].xreplace({h: -h}), tree.args[3]]
     point = settings(tree.free_symbols - {h}) | {h: np.geomspace(0.011, 70, 48)}
-    left, right = exact.table([tree.args[1].xreplace({h: -h}), tree.args[3]], point)
-    return next((parity for parity in (1, -1) if exact.agree(left, parity * right)), 0)
+    left, right = exact.table(halves, point)
+    parity = next((parity for parity in (1, -1) if exact.agree(left, parity * right)), 0)
+    if parity:  # the halves may still part far out, or beside a kink that only one has
+        inputs = np.abs(samples.columns[h])
+        left, right = exact.table(halves, {**samples.columns, h: inputs})[:, inputs > 0]
+    return parity if exact.agree(left, parity * right) else 0
 
 
 def _mirrored(writer: _Writer, index: int, tree: sp.Expr, parity: int) -> Node:
@@ -165,7 +170,7 @@ def accurate(
 ) -> Program:
     """`typed` is the first tree as the user wrote it; `seeds` are other ways to write some."""
     all_truths = bench.truths(trees)
-    parities = list(map(_mirror_parity, trees))
+    parities = [_mirror_parity(tree, bench.samples) for tree in trees]
     searches: dict[Slot, Search] = {}
     for index, (tree, truth) in enumerate(zip(trees, all_truths, strict=True)):
         masks: dict[sp.Expr, Mask] = {}
