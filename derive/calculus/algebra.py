@@ -88,6 +88,10 @@ def factors_of(product: sp.Expr) -> tuple[sp.Expr, ...]:
     return (content,) * (content != 1) + sp.Mul.make_args(rest)
 
 
+def divisors(expression: sp.Expr) -> set[sp.Expr]:
+    return {power.base for power in expression.atoms(sp.Pow) if power.exp.is_negative}
+
+
 def shortest(*forms: sp.Expr) -> sp.Expr:
     """The first among the shortest."""
     return min(forms, key=size)

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from derive.calculus import sampling
-from derive.calculus.algebra import Point, shortest
+from derive.calculus.algebra import Point, divisors, shortest
 from derive.calculus.branches import Branch, Shape, limit_at
 from derive.calculus.inversion import Elimination, eliminations, partial_eliminations
 from derive.calculus.joining import Span, joined
@@ -166,10 +166,6 @@ def mixed_form(shape: Shape, defaults: Point) -> sp.Expr:
 
 def _length(form: sp.Expr) -> tuple[int, int]:
     return size(form), form.count(h)
-
-
-def divisors(expression: sp.Expr) -> set[sp.Expr]:
-    return {power.base for power in expression.atoms(sp.Pow) if power.exp.is_negative}
 
 
 def find_collision(tree: sp.Expr, slope: sp.Expr, point: Point) -> Collision | None:

@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 import sympy as sp
 
-from derive.calculus.algebra import factored, factors_of, linear_parts
+from derive.calculus.algebra import divisors, factored, factors_of, linear_parts
 from derive.calculus.differentiate import derivative
 from derive.calculus.removable import with_limit_at_zero
 from derive.calculus.sampling import settings
@@ -219,11 +219,11 @@ def slope_of(tree: sp.Expr, variable: sp.Symbol) -> sp.Expr:
 def hidden_kinks(leaf: sp.Expr) -> dict[sp.Expr, sp.Expr]:
     """Kinks that no abs or case announces, as in sqrt(h**2 + h**4), each with its slope."""
     slope, found = derivative(leaf, h), {}
-    divisors = [p.base for p in sp.ordered(slope.atoms(sp.Pow)) if p.exp.is_negative and p.has(h)]
-    factors = (f.as_base_exp()[0] for d in divisors for f in factors_of(factored(d)))
+    moving = [divisor for divisor in sp.ordered(divisors(slope)) if divisor.has(h)]
+    factors = (f.as_base_exp()[0] for d in moving for f in factors_of(factored(d)))
     places = dict.fromkeys([sp.S.Zero, *(root_of(factor, h) for factor in factors)])
     point = settings(leaf.free_symbols - {h})
-    for place in (place for place in places if divisors and place is not None):
+    for place in (place for place in places if moving and place is not None):
         direct = exact.table([slope], point, definitions={h: place})[0]
         if not np.isnan(direct).any():
             continue

@@ -13,7 +13,7 @@ import numpy as np
 import sympy as sp
 
 from derive.calculus import sampling
-from derive.calculus.algebra import Point
+from derive.calculus.algebra import Point, divisors
 from derive.calculus.branches import Branch, Shape, place_of
 from derive.calculus.differentiate import derivative
 from derive.calculus.pieces import one_sided, pieces
@@ -160,10 +160,10 @@ def _zeros(expression: sp.Expr, branch: Branch, point: Point) -> list[Quantity]:
 
 def _poles(branch: Branch, point: Point) -> list[Quantity]:
     formula = branch.formula
-    divisors = {p.base for p in formula.atoms(sp.Pow) if p.exp.is_negative}
-    divisors |= {sp.cos(part.args[0]) for part in formula.atoms(sp.tan)}
-    divisors |= {sp.sin(part.args[0]) for part in formula.atoms(sp.cot)}
-    zeros = [zero for divisor in sp.ordered(divisors) for zero in _zeros(divisor, branch, point)]
+    hazards = divisors(formula)
+    hazards |= {sp.cos(part.args[0]) for part in formula.atoms(sp.tan)}
+    hazards |= {sp.sin(part.args[0]) for part in formula.atoms(sp.cot)}
+    zeros = [zero for divisor in sp.ordered(hazards) for zero in _zeros(divisor, branch, point)]
     return [z for z in dict.fromkeys(zeros) if math.isinf(_limit(formula, z, 1, point).value)]
 
 

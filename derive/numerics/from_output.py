@@ -3,7 +3,7 @@
 import numpy as np
 import sympy as sp
 
-from derive.calculus.algebra import Point, everywhere
+from derive.calculus.algebra import Point, divisors, everywhere
 from derive.calculus.branches import Shape
 from derive.calculus.pieces import one_sided
 from derive.calculus.split import Split
@@ -57,8 +57,7 @@ def _special_points(
 ) -> dict[sp.Expr, sp.Expr]:
     """Outputs at which the form, taken literally, is not the slope."""
     points = {}
-    divisors = [p.base for p in sp.ordered(form.atoms(sp.Pow)) if p.exp.is_negative]
-    edges = [need.gts - need.lts for need in requirements(form)] + divisors
+    edges = [need.gts - need.lts for need in requirements(form)] + list(sp.ordered(divisors(form)))
     roots = (root_of(switch, y) for edge in edges for switch in switches(edge, y)[1])
     for root in (root for root in roots if root is not None):
         limits = one_sided(form, y, root, 0, nearby)

@@ -14,7 +14,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 import sympy as sp
 
-from derive.calculus.algebra import Point
+from derive.calculus.algebra import Point, divisors
 from derive.calculus.pieces import pieces, slope_of
 from derive.calculus.rule import DeltaRule
 from derive.calculus.split import Split, map_leaves
@@ -94,7 +94,7 @@ def _unit_plan(rule: DeltaRule) -> Plan:
 
 def _is_singular(loss: sp.Expr) -> bool:
     """Whether a rounded y could spoil the loss, as y = 1 spoils log(1 - y)."""
-    divides = any(power.exp.is_negative and power.base.has(y) for power in loss.atoms(sp.Pow))
+    divides = any(divisor.has(y) for divisor in divisors(loss))
     return divides or any(need.has(y) for need in requirements(loss))
 
 

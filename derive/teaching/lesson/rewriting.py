@@ -5,10 +5,10 @@ from itertools import islice
 
 import sympy as sp
 
-from derive.calculus.algebra import factored, shortest
+from derive.calculus.algebra import divisors, factored, shortest
 from derive.calculus.differentiate import top_and_bottom
 from derive.calculus.inversion import Equality, eliminations, partial_eliminations
-from derive.calculus.output_form import BranchForm, divisors
+from derive.calculus.output_form import BranchForm
 from derive.calculus.rule import DeltaRule
 from derive.calculus.tidying import rearrangements
 from derive.formula.functions import function_of
